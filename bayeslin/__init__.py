@@ -1,0 +1,54 @@
+"""Bayesian linear models, each written once and solved in closed form, by optimisation and by NUTS.
+
+posterior = bayeslin.RidgeRegression(precision=1.0).condition(X, y)
+print(posterior.compare())
+"""
+
+from bayeslin import families, plots
+from bayeslin.errors import (
+    BayeslinError,
+    ConvergenceError,
+    DataError,
+    DiagnosticWarning,
+    ImproperPosteriorError,
+    NoExactSolutionError,
+)
+from bayeslin.inference.runtime import enable_disk_cache
+from bayeslin.models.logistic.model import LogisticRegression
+from bayeslin.models.naive_bayes.model import NaiveBayes
+from bayeslin.models.ridge.model import RidgeRegression
+from bayeslin.results.comparison import Comparison, compare
+from bayeslin.results.files import load
+from bayeslin.results.fit import Fit
+from bayeslin.results.posterior import Posterior
+from bayeslin.results.ranking import rank
+from bayeslin.studies.calibration import calibrate
+from bayeslin.studies.learning_curve import learning_curve
+from bayeslin.studies.path import empirical_bayes, regularization_path
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BayeslinError",
+    "Comparison",
+    "ConvergenceError",
+    "DataError",
+    "DiagnosticWarning",
+    "Fit",
+    "ImproperPosteriorError",
+    "LogisticRegression",
+    "NaiveBayes",
+    "NoExactSolutionError",
+    "Posterior",
+    "RidgeRegression",
+    "calibrate",
+    "compare",
+    "empirical_bayes",
+    "enable_disk_cache",
+    "families",
+    "learning_curve",
+    "load",
+    "plots",
+    "rank",
+    "regularization_path",
+]

@@ -1,0 +1,1 @@
+"""Frames, formulas, labels and checks: names in, float64 arrays out."""

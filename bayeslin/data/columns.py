@@ -1,0 +1,138 @@
+"""One column of any library or type, read as numbers or as category codes."""
+
+import sys
+from collections.abc import Iterable
+from datetime import date, time, timedelta
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from bayeslin._common import Array
+from bayeslin.errors import DataError
+
+
+class Column(NamedTuple):
+    """`values` are numbers, or positions in `levels`. NaN is a missing value.
+
+    A "category" is declared so by its type. "text" merely holds strings, so it is vetted.
+    """
+
+    values: Array
+    kind: Literal["number", "boolean", "text", "category"]
+    levels: tuple[Any, ...] = ()
+
+
+def is_frame_or_series(value: Any) -> bool:
+    """Whether pandas, polars or Arrow made this; asked without importing any of them."""
+    libraries = {cls.__module__.partition(".")[0] for cls in type(value).__mro__}
+    return bool(libraries & {"pandas", "polars", "pyarrow"})
+
+
+def pandas_index(value: Any) -> Any:
+    pandas = sys.modules.get("pandas")
+    return value.index if pandas and isinstance(value, pandas.DataFrame | pandas.Series) else None
+
+
+def sorted_levels(levels: Iterable[Any]) -> tuple[Any, ...]:
+    levels = list(levels)
+    try:
+        return tuple(sorted(levels))
+    except TypeError:  # labels of mixed types have no order of their own
+        return tuple(sorted(levels, key=lambda level: (type(level).__name__, str(level))))
+
+
+def as_array(value: Any, name: str) -> Array:
+    """A NumPy view of an array or list, in which a masked cell is missing."""
+    if isinstance(value, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(value), None, value.data)
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise DataError(f"The rows of {name} differ in length. Make them all the same.") from None
+    if array.dtype.kind in "US" and not isinstance(value, np.ndarray):
+        return np.asarray(value, dtype=object)  # NumPy would turn a list's numbers into text
+    return array
+
+
+def read_series(series: Any, name: str, *, labels: bool = False) -> Column:
+    """Read a narwhals Series."""
+    import narwhals as nw
+
+    missing = series.is_null().to_numpy()
+    present = series.drop_nulls() if missing.any() else series
+    if series.dtype in (nw.Categorical, nw.Enum):
+        # A polars Categorical has no order of its own.
+        ordered = series.dtype == nw.Enum or not series.implementation.is_polars()
+        order = series.cat.get_categories().to_list() if ordered else None
+        column = encode_levels(present.to_list(), "category", order, labels=labels)
+    elif series.dtype.is_numeric() or series.dtype == nw.Boolean:
+        column = read_array(present.to_numpy(), name, labels=labels)
+    else:
+        column = _read_objects(present.to_list(), name, labels)
+    values = np.full(len(series), np.nan)
+    values[~missing] = column.values
+    return column._replace(values=values)
+
+
+def read_array(array: Array, name: str, *, labels: bool = False) -> Column:
+    """Read a one-dimensional array. As `labels`, values of any type become levels."""
+    if array.dtype.kind not in "biuf":
+        cells = list(array) if array.dtype.kind in "Mm" else array.tolist()
+        return _read_objects(cells, name, labels)
+    if labels:
+        return numbers_as_levels(array)
+    return Column(array.astype(float), "boolean" if array.dtype.kind == "b" else "number")
+
+
+def numbers_as_levels(array: Array) -> Column:
+    present = array == array
+    levels, codes = np.unique(array[present], return_inverse=True)
+    values = np.full(len(array), np.nan)
+    values[present] = codes
+    return Column(values, "number", tuple(levels.tolist()))
+
+
+def encode_levels(
+    cells: list[Any], kind: Any, order: list[Any] | None = None, *, labels: bool = False
+) -> Column:
+    """Number the levels that occur, in the declared order or else sorted."""
+    seen = {cell for cell in set(cells) if not _is_missing(cell)}
+    levels = sorted_levels(seen) if order is None else [one for one in order if one in seen]
+    codes = {level: float(code) for code, level in enumerate(levels)}
+    values = np.array([codes.get(cell, np.nan) for cell in cells])
+    levels = [level.item() if isinstance(level, np.number | np.str_) else level for level in levels]
+    if not labels:  # such as the intervals of pandas.cut, which no file could hold
+        levels = [one if isinstance(one, str | int | float) else str(one) for one in levels]
+    return Column(values, kind, tuple(levels))
+
+
+def _is_missing(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return not cell.strip()  # how a spreadsheet's empty cell arrives
+    if isinstance(cell, float | np.floating):
+        return bool(np.isnan(cell))
+    return cell is None or type(cell).__name__ in ("NAType", "NaTType")
+
+
+def _read_objects(cells: list[Any], name: str, labels: bool) -> Column:
+    if labels:
+        return encode_levels(cells, "text", labels=True)
+    examples = {type(cell): cell for cell in reversed(cells) if not _is_missing(cell)}
+    for example in examples.values():
+        if isinstance(example, date | time | timedelta | np.datetime64 | np.timedelta64):
+            raise DataError(
+                f"Column {name!r} holds dates or times, such as {example}. A model needs numbers: "
+                "convert them to, say, days since a start, or give the column a categorical type."
+            )
+        if not isinstance(example, str | Real | Decimal | np.bool_):
+            raise DataError(
+                f"Column {name!r} holds {example!r}, of type {type(example).__name__}. "
+                "A cell must be a real number, a boolean or text: convert the column."
+            )
+    if any(issubclass(kind, str) for kind in examples):
+        return encode_levels(cells, "text")
+    values = np.array([np.nan if _is_missing(cell) else float(cell) for cell in cells])
+    booleans = bool(examples) and all(issubclass(kind, bool | np.bool_) for kind in examples)
+    return Column(values, "boolean" if booleans else "number")

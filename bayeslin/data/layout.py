@@ -1,0 +1,153 @@
+"""How a user's table becomes a model's arrays, fixed at the first fit."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bayeslin._common import Array, Matrix, listing
+from bayeslin._limits import require_memory
+from bayeslin._records import record
+from bayeslin.data.dummies import Dummies
+from bayeslin.data.formula import Formula
+from bayeslin.data.matching import Unseen, match, recode
+from bayeslin.data.table import Schema, Table, as_frame, read_table
+from bayeslin.errors import DataError
+
+
+@record("layout")
+@dataclass(frozen=True)
+class Layout:
+    source: Schema  # the columns that the user gives
+    features: Schema  # the columns that the model sees
+    formula: Formula | None
+    regression: bool  # whether the features must be dense, numeric and complete
+    intercept: bool
+    response: str
+    classes: tuple[Any, ...] | None = None
+    binomial: bool = False
+
+    def read(self, X: Any, *, copy: bool = False) -> Table:
+        """The source columns of new rows, by name if both they and the model have names."""
+        if self.formula and as_frame(X) is None:
+            raise DataError(
+                "The model was fitted with a formula, so new rows must be a data frame with the "
+                f"columns {listing(self.source.names)}. Pass a frame, or a dict of lists."
+            )
+        return read_table(X, self.source.given_names, copy=copy)
+
+    def encode(self, X: Any) -> Table:
+        """The features of new rows, for a prediction."""
+        unseen: Unseen = "error" if self.regression else "missing"
+        table = match(self.read(X), self.source, unseen)
+        if check_finite(table) and self.regression:
+            count = len(np.unique(missing_cells(table)[0]))
+            table.refuse(np.isnan, f"{count:,} row(s) have a missing value: fill or drop them.")
+        return self.derive(table)[0]
+
+    def derive(self, table: Table) -> tuple[Table, "Layout"]:
+        """The features of matched rows, and this layout with what it learnt from them."""
+        formula, source = self.formula, table.schema
+        if formula:
+            table, formula = formula.features(table)
+        elif self.regression:
+            if sparse.issparse(table.values):
+                remedy = "A regression makes X dense: keep fewer columns, or use NaiveBayes."
+                require_memory(np.prod(table.values.shape, dtype=float), "X as an array", remedy)
+                table = replace(table, values=table.values.toarray())
+            table = Dummies(self.intercept).apply(table)
+        return table, replace(self, source=source, features=table.schema, formula=formula)
+
+    def references(self) -> dict[str, Any]:
+        """The level of each categorical column that has no coefficient of its own."""
+        if not self.regression:
+            return {}
+        if not self.formula:
+            return Dummies(self.intercept).references(self.source)
+        found = {}
+        for name, levels in self.formula.categories.items():
+            left_out = [one for one in levels if f"{name}[T.{one}]" not in self.features.names]
+            if len(left_out) == 1:
+                found[name] = left_out[0]
+        return found
+
+    def decode(self, values: Matrix) -> Any:
+        """Features as the user would hold them: a frame if they have names or levels."""
+        schema = self.features
+        if not (schema.given_names or schema.levels):
+            return values
+        import pandas as pd
+
+        columns: dict[str, Any] = dict(zip(schema.names, values.T))
+        for position, levels in schema.levels.items():
+            codes = np.nan_to_num(values[:, position], nan=-1).astype(int)
+            columns[schema.names[position]] = pd.Categorical.from_codes(codes, list(levels))
+        for position in schema.booleans:
+            columns[schema.names[position]] = values[:, position] == 1
+        return pd.DataFrame(columns)
+
+    def labels(self, codes: Array) -> Array:
+        """Class codes as the user's own labels."""
+        classes = self.classes or ()
+        plain = len({type(label) for label in classes}) == 1 and np.isscalar(classes[0])
+        return (np.array(classes) if plain else np.fromiter(classes, dtype=object))[codes]
+
+
+def check_finite(table: Table) -> bool:
+    """Refuse an infinity, and say whether any value is missing."""
+    cells = table.values.data if sparse.issparse(table.values) else table.values
+    with np.errstate(all="ignore"):
+        if np.isfinite(np.vdot(cells, cells)):  # one pass, and no temporary as large as X
+            return False
+    rule = "Values must be finite, and below 1e150 in size: correct it, or rescale the column."
+    table.refuse(lambda x: np.abs(x) > 1e150, rule)
+    return bool(np.isnan(cells).any())
+
+
+def missing_cells(table: Table) -> tuple[Array, Array]:
+    """The row and the column of each."""
+    if not sparse.issparse(table.values):
+        return tuple(np.nonzero(np.isnan(table.values)))  # type: ignore[return-value]
+    cells = table.values.tocoo()
+    return cells.row[np.isnan(cells.data)], cells.col[np.isnan(cells.data)]
+
+
+@record("rows")
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Encoded data. For a classifier `y` is class codes, or successes if there are `trials`."""
+
+    X: Matrix
+    y: Array
+    trials: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, some: Any) -> "Rows":
+        return Rows(self.X[some], self.y[some], None if self.trials is None else self.trials[some])
+
+    def recoded(self, old: Layout, new: Layout) -> "Rows":
+        """The same rows, once later ones have added classes or levels."""
+        X, y = self.X, self.y
+        if old.classes and new.classes and old.classes != new.classes:
+            y = recode(y, old.classes, new.classes).astype(int)
+        if old.features.levels != new.features.levels:
+            X = X.copy()
+            for position, levels in old.features.levels.items():
+                X[:, position] = recode(X[:, position], levels, new.features.levels[position])
+        return Rows(X, y, self.trials)
+
+
+def joined(parts: list[Rows]) -> Rows:
+    if len(parts) == 1:
+        return parts[0]
+    matrices = [part.X for part in parts]
+    if any(map(sparse.issparse, matrices)):
+        X = sparse.vstack([sparse.csr_array(matrix) for matrix in matrices], format="csr")
+    else:
+        X = np.concatenate(matrices)
+    trials = [part.trials for part in parts if part.trials is not None]
+    y = np.concatenate([part.y for part in parts])
+    return Rows(X, y, np.concatenate(trials) if trials else None)

@@ -1,0 +1,224 @@
+"""X, from any library, as one float64 matrix and a description of its columns."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bayeslin._common import Array, Matrix, listing
+from bayeslin._records import record
+from bayeslin.data.columns import (
+    Column,
+    as_array,
+    is_frame_or_series,
+    numbers_as_levels,
+    pandas_index,
+    read_array,
+    read_series,
+)
+from bayeslin.errors import DataError
+
+
+@record("schema")
+@dataclass(frozen=True)
+class Schema:
+    """What a table's columns are. Those in neither `levels` nor `booleans` hold numbers."""
+
+    width: int
+    given_names: tuple[str, ...] | None = None
+    levels: dict[int, tuple[Any, ...]] = field(default_factory=dict)
+    booleans: tuple[int, ...] = ()
+    sparse: bool = False
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return self.given_names or tuple(f"x{column}" for column in range(self.width))
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
+    def position(self, key: Any) -> int:
+        """Find a column by its name or, failing that, by its position."""
+        if (self.given_names or isinstance(key, str)) and str(key) in self._positions:
+            return self._positions[str(key)]
+        if isinstance(key, int | np.integer) and 0 <= key < self.width:
+            return int(key)
+        raise DataError(f"There is no column {key!r}. Use one of {listing(self.names, 12)}.")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Numbers, booleans as 0 and 1, and categories as codes. NaN is a missing value."""
+
+    values: Matrix
+    schema: Schema
+    text: tuple[int, ...] = ()  # the categorical columns that no type declared so
+    index: Any = None  # pandas' row labels, for messages
+
+    def column(self, position: int) -> Column:
+        values = self.values[:, position]
+        if position in self.schema.levels:
+            kind: Any = "text" if position in self.text else "category"
+            return Column(values, kind, self.schema.levels[position])
+        return Column(values, "boolean" if position in self.schema.booleans else "number")
+
+    def with_categories(self, positions: Iterable[int]) -> "Table":
+        """Declare these columns categorical, whatever their type."""
+        declared = set(positions)
+        if not declared:
+            return self
+        if self.schema.sparse:
+            raise DataError("A sparse X holds counts, not categories. Pass X.toarray() instead.")
+        columns = [self.column(position) for position in range(self.schema.width)]
+        for position in declared:
+            columns[position] = as_category(columns[position])
+        return from_columns(columns, self.schema.given_names, self.index)
+
+    def take(self, keep: Array) -> "Table":
+        """These rows, and only the levels that occur in them."""
+        values, levels = self.values[keep], {}
+        for position, known in self.schema.levels.items():
+            used = numbers_as_levels(values[:, position])
+            values[:, position] = used.values
+            levels[position] = tuple(known[int(code)] for code in used.levels)
+        # A message about a row must still name it as the user knows it.
+        index = np.flatnonzero(keep) if self.index is None else self.index[keep]
+        return Table(values, replace(self.schema, levels=levels), self.text, index)
+
+    def row_name(self, row: int) -> str:
+        if self.index is None or self.index[row] == row:
+            return f"row {row}"
+        return f"row {listing([self.index[row]])}"
+
+    def refuse(self, bad: Callable[[Array], Array], rule: str, columns: Any = None) -> None:
+        """Raise for the first cell, among `columns`, at which `bad` is true."""
+        values = self.values if columns is None else select_columns(self.values, columns)
+        if sparse.issparse(values):
+            if not (found := bad(values.data)).any():
+                return
+            first = found.argmax()
+            row, column = np.searchsorted(values.indptr, first, "right") - 1, values.indices[first]
+        else:
+            if not (found := bad(values)).any():
+                return
+            row, column = np.argwhere(found)[0]
+        name = self.schema.names[column if columns is None else columns[column]]
+        raise DataError(
+            f"Column {name!r} has the value {values[row, column]:g} in {self.row_name(row)}. {rule}"
+        )
+
+
+def select_columns(values: Matrix, columns: Array) -> Matrix:
+    """These columns, with no copy if they are all of them in order."""
+    whole = len(columns) == values.shape[1] and np.all(np.diff(columns) == 1)
+    return values if whole else values[:, columns]
+
+
+def as_category(column: Column) -> Column:
+    if column.kind in ("text", "category"):
+        return column._replace(kind="category")
+    coded = numbers_as_levels(column.values)
+    convert = bool if column.kind == "boolean" else lambda v: int(v) if v.is_integer() else v
+    return Column(coded.values, "category", tuple(convert(level) for level in coded.levels))
+
+
+def from_columns(columns: Sequence[Column], names: tuple[str, ...] | None, index: Any) -> Table:
+    def where(*kinds: str) -> tuple[int, ...]:
+        return tuple(position for position, one in enumerate(columns) if one.kind in kinds)
+
+    levels = {position: columns[position].levels for position in where("text", "category")}
+    values = np.stack([column.values for column in columns], axis=1)
+    return Table(
+        values, Schema(len(columns), names, levels, where("boolean")), where("text"), index
+    )
+
+
+def as_frame(X: Any) -> Any:
+    """X as a data frame, or None if it has no column names."""
+    if isinstance(X, dict) or (isinstance(X, list) and X and isinstance(X[0], dict)):
+        import pandas as pd
+
+        try:
+            return pd.DataFrame(X)
+        except ValueError as error:
+            raise DataError(f"X is not a table ({error}). Give each name a list.") from None
+    if not is_frame_or_series(X):
+        return None
+    if hasattr(type(X), "collect"):
+        raise DataError("X is a lazy frame, which holds no rows yet. Call .collect() on it.")
+    if hasattr(type(X), "to_frame"):
+        return None if X.name in (None, "") else X.to_frame()
+    return X if hasattr(X, "columns") else None
+
+
+def frame_names(frame: Any) -> list[str]:
+    arrow = hasattr(type(frame), "column_names")
+    return [str(name) for name in (frame.column_names if arrow else frame.columns)]
+
+
+def frame_series(frame: Any, wanted: Sequence[str]) -> list[Any]:
+    """The named columns, as narwhals Series. No other column is looked at."""
+    import narwhals as nw
+
+    names = frame_names(frame)
+    counts = Counter(names)
+    if absent := [name for name in wanted if not counts[name]]:
+        raise DataError(
+            f"The frame has no column {listing(absent)}. Its columns are {listing(names, 12)}: "
+            "add what is missing, or check the spelling."
+        )
+    if repeated := [name for name in dict.fromkeys(wanted) if counts[name] > 1]:
+        raise DataError(f"More than one column is named {listing(repeated)}. Rename or drop one.")
+    if pandas_index(frame) is None:
+        table = nw.from_native(frame, eager_only=True)
+        return [table[name] for name in wanted]
+    position = {name: column for column, name in enumerate(names)}
+    return [nw.from_native(frame.iloc[:, position[name]], series_only=True) for name in wanted]
+
+
+def read_table(X: Any, wanted: Sequence[str] | None = None, *, copy: bool = True) -> Table:
+    """Read X, or only its `wanted` columns if it has names."""
+    frame = as_frame(X)
+    if frame is not None:
+        return _read_frame(frame, wanted)
+    if sparse.issparse(X):
+        if X.ndim != 2 or X.dtype.kind == "c":
+            raise DataError("A sparse X must hold real numbers in rows and columns. Convert it.")
+        values = sparse.csr_array(X, dtype=float, copy=copy or not _is_canonical(X))
+        values.sum_duplicates()
+        return Table(values, Schema(values.shape[1], sparse=True))
+    array = as_array(X, "X")
+    if array.ndim not in (1, 2) or array.shape[1:] == (0,):
+        raise DataError(
+            f"X has shape {array.shape}. It must be rows x columns, with at least one column."
+        )
+    array = array[:, None] if array.ndim == 1 else array
+    width, index = array.shape[1], pandas_index(X)
+    if array.dtype.kind in "biuf":
+        schema = Schema(width, booleans=tuple(range(width)) if array.dtype.kind == "b" else ())
+        return Table(array.astype(float, order="C", copy=copy), schema, index=index)
+    return from_columns([read_array(array[:, j], f"x{j}") for j in range(width)], None, index)
+
+
+def _is_canonical(X: Any) -> bool:
+    return X.format == "csr" and X.has_canonical_format
+
+
+def _read_frame(frame: Any, wanted: Sequence[str] | None) -> Table:
+    present, index = frame_names(frame), pandas_index(frame)
+    names = tuple(present if wanted is None else wanted)
+    if wanted is None and not names:
+        raise DataError("X has no columns. A model needs at least one.")
+    if not names:  # the formula "y ~ 1"
+        return Table(np.empty((len(frame), 0)), Schema(0, ()), index=index)
+    whole = index is not None and list(dict.fromkeys(names)) == present
+    if whole and all(isinstance(one, np.dtype) and one.kind in "iuf" for one in set(frame.dtypes)):
+        values = np.array(frame, dtype=float, order="C")  # one step, however wide it is
+        return Table(values, Schema(len(names), names), index=index)
+    series = frame_series(frame, names)
+    return from_columns([read_series(one, name) for one, name in zip(series, names)], names, index)

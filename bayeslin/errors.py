@@ -1,0 +1,43 @@
+"""What the library raises, and how it warns."""
+
+import inspect
+import warnings
+
+
+class BayeslinError(Exception):
+    """The base of every error that bayeslin raises."""
+
+
+class DataError(BayeslinError, ValueError):
+    """The data, an argument or a file breaks a rule that the message states."""
+
+
+class ImproperPosteriorError(BayeslinError):
+    """The posterior has no mode, or no finite mass."""
+
+
+class NoExactSolutionError(BayeslinError):
+    """`exact()` has neither a closed form nor a quadrature for this model."""
+
+
+class ConvergenceError(BayeslinError):
+    """An optimiser diverged."""
+
+
+class DiagnosticWarning(UserWarning):
+    """A result is doubtful. The message says why, and what to do."""
+
+
+class UnavailableError(BayeslinError, AttributeError):
+    """This fit cannot give the result; the message names one that can.
+
+    It is an `AttributeError` so that `hasattr` and a notebook's inspector pass over it.
+    """
+
+
+def warn(message: str) -> None:
+    """Give a `DiagnosticWarning` that points at the user's line."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith(("bayeslin.", "functools")):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, DiagnosticWarning, stacklevel=level)
