@@ -1,0 +1,198 @@
+"""NumPyro's NUTS kernel, compiled once per shape and run on every core."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.experimental.xla_metadata import set_xla_metadata
+from numpyro.infer.hmc import hmc
+
+from bayeslin._common import Array, Numeric, Parameters
+from bayeslin._progress import progress_bar
+from bayeslin.inference.runtime import compiled, cores, float64
+from bayeslin.inference.splitmix import SPLITMIX
+
+MAX_TREE_DEPTH = 10
+STATISTICS = ("lp", "energy", "acceptance_rate", "step_size", "n_steps", "diverging")
+STRETCH_SECONDS = 0.2  # compiled code cannot be interrupted, so it runs this long at a time
+FUSED_WORK = 1e5  # multiplications per gradient, below which calling XLA's kernels is the cost
+ACCELERATOR_WORK = 2e6  # and above which a GPU repays the launch of each kernel
+
+
+@dataclass(frozen=True)
+class Target:
+    """A posterior in coordinates z in which it is close to N(0, I)."""
+
+    potential: Callable[[Numeric, Any], Numeric]  # of z and `data`: minus the log density of z
+    data: Any  # arrays are arguments, not constants, so that new data needs no new compilation
+    size: int
+    parameters: Callable[[Array], Parameters]  # rows of z to the program's sites
+    work: float  # roughly, multiplications per gradient
+    target_accept: float = 0.8
+
+
+class Run(NamedTuple):
+    positions: Array  # chain, draw, coordinate
+    statistics: dict[str, Array]  # chain, draw
+
+
+class _Plan(NamedTuple):
+    """All that the compiled code depends on, beside shapes."""
+
+    potential: Callable[[Numeric, Any], Numeric]
+    warmup: int
+    capacity: int
+    fused: bool
+
+
+def _advance(plan: _Plan, chain: Any, count: Numeric, accept: Numeric, data: Any) -> Any:
+    """Take `count` NUTS transitions. `chain` is a position, a key and the rest of the state."""
+    position, key, packed = chain
+    init, step = hmc(potential_fn=lambda z: plan.potential(z, data))
+    state = init(
+        position,
+        plan.warmup,
+        step_size=position.size**-0.25,  # the scale that suits a standard normal
+        adapt_mass_matrix=False,  # the whitening has done that job
+        target_accept_prob=accept,
+        max_tree_depth=MAX_TREE_DEPTH,
+        rng_key=jax.random.wrap_key_data(key, impl=SPLITMIX),
+    )
+    state = _resume(state, key, packed)
+
+    def transition(index: Numeric, carry: Any) -> Any:
+        before, positions, statistics = carry
+        after = step(before)
+        row = [-after.potential_energy, after.energy, after.accept_prob]
+        row += [before.adapt_state.step_size, after.num_steps, after.diverging]
+        return after, positions.at[index].set(after.z), statistics.at[index].set(jnp.array(row))
+
+    room = jnp.zeros((plan.capacity, position.size)), jnp.zeros((plan.capacity, len(STATISTICS)))
+    loop = jax.jit(lambda carry: lax.fori_loop(0, count, transition, carry))
+    state, positions, statistics = loop((state, *room))
+    if plan.fused:  # one machine-code loop: ten times faster where XLA would not choose it itself
+        positions = set_xla_metadata(positions, xla_cpu_small_call="true", inlineable="false")
+    packed = jnp.concatenate([jnp.ravel(part).astype(float) for part in _carried(state)])
+    return (state.z, jax.random.key_data(state.rng_key), packed), positions, statistics
+
+
+def _carried(state: Any) -> list[Numeric]:
+    """What must pass between stretches for the draws not to depend on where they are cut."""
+    adapt = state.adapt_state
+    adaptation = [adapt.step_size, adapt.window_idx, *adapt.ss_state]
+    return [state.i, state.potential_energy, *adaptation, state.z_grad]
+
+
+_CARRIED_SCALARS = 9
+
+
+def _resume(fresh: Any, key: Numeric, packed: Numeric) -> Any:
+    """Put the carried values back, unless the chain has yet to take a step."""
+    stored = [*packed[:_CARRIED_SCALARS], packed[_CARRIED_SCALARS:]]
+    count, energy, step_size, window, *averages, gradient = (
+        jnp.where(packed[0] > 0, old.astype(jnp.result_type(new)), new)
+        for old, new in zip(stored, _carried(fresh), strict=True)
+    )
+    adapt = fresh.adapt_state._replace(
+        step_size=step_size, window_idx=window, ss_state=tuple(averages)
+    )
+    return fresh._replace(
+        i=count,
+        potential_energy=energy,
+        z_grad=gradient,
+        adapt_state=adapt,
+        rng_key=jax.random.wrap_key_data(key, impl=SPLITMIX),
+    )
+
+
+def _advance_together(plan: _Plan, chains: Any, count: Numeric, accept: Numeric, data: Any) -> Any:
+    return jax.vmap(lambda chain: _advance(plan, chain, count, accept, data))(chains)
+
+
+def choose_device(target: Target) -> tuple[Any, bool]:
+    """Where to run, and whether to batch the chains: on a GPU if the problem is large."""
+    if jax.default_backend() != "cpu" and target.work >= ACCELERATOR_WORK:
+        return jax.devices()[0], True
+    return jax.devices("cpu")[0], False
+
+
+@float64
+def run_chains(
+    target: Target,
+    *,
+    draws: int,
+    chains: int,
+    warmup: int,
+    target_accept: float,
+    seed: int,
+    progress: bool | None,
+) -> Run:
+    """Sample `target`. The draws depend on the seed alone, not on threads or timing."""
+    device, batched = choose_device(target)
+    capacity = int(np.clip(2**17 // target.size, 8, 512))
+    plan = _Plan(target.potential, warmup, capacity, target.work < FUSED_WORK and not batched)
+    rng = np.random.default_rng(seed)
+    starts = (
+        rng.uniform(-2, 2, (chains, target.size)),  # overdispersed, as R-hat needs
+        rng.integers(2**32, size=(chains, 2), dtype=np.uint32),
+        np.zeros((chains, _CARRIED_SCALARS + target.size)),
+    )
+    jobs: list[Any] = [slice(None)] if batched else list(range(chains))
+    accept = np.float64(target_accept)
+    with jax.default_device(device):
+        data = jax.device_put(target.data)
+        first = tuple(part[jobs[0]] for part in starts)
+        function = _advance_together if batched else _advance
+        advance = compiled(function, (plan,), first, np.int64(0), accept, data)
+
+    positions = np.empty((chains, draws, target.size))
+    statistics = np.empty((chains, draws, len(STATISTICS)))
+    done, stop = np.zeros(chains, dtype=int), threading.Event()
+
+    @float64  # the scope belongs to a thread
+    def run(job: Any) -> None:
+        state, taken = tuple(part[job] for part in starts), 0
+        count = int(np.clip(1e6 / target.work, 1, capacity))
+        while taken < warmup + draws and not stop.is_set():
+            count, began = min(count, warmup + draws - taken), time.perf_counter()
+            state, *outputs = advance(state, np.int64(count), accept, data)
+            skipped, at = min(max(warmup - taken, 0), count), max(taken - warmup, 0)
+            for store, output in zip((positions, statistics), outputs):
+                store[job, at : at + count - skipped] = np.asarray(output)[..., skipped:count, :]
+            done[job] = taken = taken + count
+            affordable = count * STRETCH_SECONDS / (time.perf_counter() - began)
+            count = int(np.clip(affordable, 1, min(capacity, 4 * count)))
+
+    with (
+        progress_bar(chains * (warmup + draws), "Sampling", progress) as bar,
+        ThreadPoolExecutor(min(len(jobs), cores())) as pool,
+    ):
+        try:
+            pending = {pool.submit(run, job) for job in jobs}
+            while pending:
+                finished, pending = wait(pending, 0.1, FIRST_EXCEPTION)
+                for future in finished:
+                    future.result()
+                bar.update(int(done.sum()) - bar.n)
+        finally:
+            stop.set()
+    return Run(positions, _named(statistics))
+
+
+def _named(statistics: Array) -> dict[str, Array]:
+    named = dict(zip(STATISTICS, np.moveaxis(statistics, -1, 0)))
+    steps = named["n_steps"].astype(np.int64)
+    depth = np.floor(np.log2(steps)).astype(np.int64) + 1
+    return named | {
+        "n_steps": steps,
+        "tree_depth": depth,
+        "diverging": named["diverging"] > 0,
+        "reached_max_treedepth": depth >= MAX_TREE_DEPTH,
+    }

@@ -1,0 +1,217 @@
+"""Newton's method, L-BFGS and plain gradient descent.
+
+Newton and L-BFGS measure the gradient g in units of the curvature H, as sqrt(g' H^-1 g). That is
+the distance to the mode in posterior sds, whatever the units of the columns.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy import linalg
+
+from bayeslin._common import EPSILON, Array
+from bayeslin.errors import ConvergenceError
+from bayeslin.inference.objective import Descent, Objective, Path, Recorder
+
+TOLERANCE = 1e-9
+MAX_ITERATIONS = {"newton": 500, "lbfgs": 5_000, "gradient_descent": 20_000}
+NEAR = 1e-3  # within this many sds, values differ too little for rounding to rank them
+
+
+class Curvature:
+    """A Hessian, dense or diagonal, as H = L L'; damped if it is not positive definite."""
+
+    def __init__(self, hessian: Array) -> None:
+        diagonal = hessian if hessian.ndim == 1 else np.diag(hessian)
+        self.scale = np.sqrt(np.maximum(np.abs(diagonal), 1e-200))
+        self.damped, self.root = bool(np.any(diagonal < 0)), None
+        if hessian.ndim == 2:
+            scaled, damping = hessian / self.scale / self.scale[:, None], 0.0
+            while self.root is None:
+                try:
+                    self.root = linalg.cholesky(scaled + damping * np.eye(len(scaled)), lower=True)
+                except linalg.LinAlgError:
+                    damping = max(10 * damping, 1e-12)
+                    self.damped = self.damped or damping > 1e-8
+
+    def whiten(self, gradient: Array) -> Array:
+        """L^-1 g."""
+        scaled = gradient / self.scale
+        return scaled if self.root is None else self._solve(scaled, "N")
+
+    def colour(self, white: Array) -> Array:
+        """L^-T z, for a vector or for each column of a matrix."""
+        solved = white if self.root is None else self._solve(white, "T")
+        return (solved.T / self.scale).T
+
+    def _solve(self, right: Array, trans: str) -> Array:
+        return linalg.solve_triangular(self.root, right, trans, lower=True, check_finite=False)
+
+    def resolution(self, vector: Array) -> float:
+        """The distance, in sds, that rounding the vector to float64 already leaves."""
+        return 16 * EPSILON * float(np.linalg.norm(self.scale * vector))
+
+
+def _evaluate_start(evaluate: Callable[[Array], tuple], start: Array) -> tuple:
+    with np.errstate(all="ignore"):
+        results = evaluate(start)
+    if not all(np.isfinite(result).all() for result in results):
+        raise ConvergenceError(
+            "The log density is not finite at the starting point. Give a start nearer the data, "
+            "or leave start= out."
+        )
+    return results
+
+
+def newton(objective: Objective, start: Array, max_iter: int, tol: float) -> Path:
+    """x <- x - t H^-1 g, with t halved until the objective falls."""
+    vector, record = start, Recorder()
+    value, gradient = _evaluate_start(objective.value_and_gradient, start)
+    while True:
+        curvature = Curvature(objective.hessian(vector))
+        white = curvature.whiten(gradient)
+        distance = float(np.linalg.norm(white))
+        record.add(vector, value, distance)
+        converged = distance <= max(tol, curvature.resolution(vector)) and not curvature.damped
+        if converged or record.count > max_iter:
+            return record.path(converged)
+        step = objective.shortened(-curvature.colour(white))
+        for _ in range(60):
+            with np.errstate(all="ignore"):
+                new_value, new_gradient = objective.value_and_gradient(vector + step)
+                fell = new_value <= value + 1e-4 * (gradient @ step)
+                flatter = (
+                    distance < NEAR and np.linalg.norm(curvature.whiten(new_gradient)) < distance
+                )
+            if np.isfinite(new_gradient).all() and (fell or flatter):
+                break
+            step = step / 2
+        if np.array_equal(vector + step, vector) or not (fell or flatter):
+            return record.path(False)
+        vector, value, gradient = vector + step, new_value, new_gradient
+
+
+def lbfgs(objective: Objective, start: Array, max_iter: int, tol: float) -> Path:
+    """SciPy's L-BFGS, in units of a rough Hessian that is renewed between rounds."""
+    record = Recorder()
+    point = (start, *_evaluate_start(objective.value_and_gradient, start))
+    steps_in_round, stalled = 15, 0
+    while True:
+        vector, value, gradient = point
+        curvature = Curvature(objective.rough_hessian(vector))
+        distance = float(np.linalg.norm(curvature.whiten(gradient)))
+        if not record.count:
+            record.add(vector, value, distance)
+        goal = max(tol, curvature.resolution(vector))
+        if distance <= goal or record.count > max_iter or stalled > 1:
+            return record.path(distance <= goal)
+        steps = min(steps_in_round, max_iter + 1 - record.count)
+        by_gradient = distance < NEAR or stalled > 0
+        point, reached = _lbfgs_round(objective, point, curvature, record, steps, goal, by_gradient)
+        if reached and distance < 1:  # so near that the units have not changed
+            return record.path(True)
+        stalled = stalled + 1 if point[0] is vector else 0
+        steps_in_round = min(2 * steps_in_round, 500)
+
+
+def _lbfgs_round(
+    objective: Objective,
+    origin: tuple[Array, float, Array],
+    curvature: Curvature,
+    record: Recorder,
+    steps: int,
+    goal: float,
+    by_gradient: bool,
+) -> tuple[tuple[Array, float, Array], bool]:
+    from scipy.optimize import minimize
+
+    first = curvature.whiten(origin[2])
+    # SciPy's first step has length 1. Make that the Newton step, if it can be trusted.
+    newton_step = curvature.colour(first)
+    trusted = np.linalg.norm(objective.shortened(newton_step)) / np.linalg.norm(newton_step)
+    unit = float(np.linalg.norm(first) * trusted)
+    latest = accepted = origin
+    distance = np.inf
+
+    def evaluate(z: Array) -> tuple[float, Array]:
+        nonlocal latest
+        vector = origin[0] + curvature.colour(unit * z)
+        latest = (vector, *objective.value_and_gradient(vector)) if z.any() else origin
+        white = curvature.whiten(latest[2])
+        # Near the mode the trapezoid rule gives the fall more exactly than a subtraction does.
+        change = unit * z @ (first + white) / 2 if by_gradient else latest[1] - origin[1]
+        if not (np.isfinite(change) and np.isfinite(white).all()):
+            return 1e6 * (1 + z @ z), 2e6 * z  # a wall, from which the line search backs away
+        return change / unit**2, white / unit
+
+    def after_step(_: Array) -> None:
+        nonlocal accepted, distance
+        accepted, distance = latest, float(np.linalg.norm(curvature.whiten(latest[2])))
+        record.add(accepted[0], accepted[1], distance)
+        if distance <= (goal if by_gradient else max(goal, NEAR / 10)):
+            raise StopIteration
+
+    options = {"maxiter": steps, "ftol": 0, "gtol": 0, "maxcor": 20}
+    with np.errstate(all="ignore"):
+        minimize(
+            evaluate, 0 * first, jac=True, method="L-BFGS-B", callback=after_step, options=options
+        )
+    return accepted, distance <= goal
+
+
+def minimise(
+    objective: Objective,
+    method: str | None = None,
+    start: Array | None = None,
+    max_iter: int | None = None,
+    tol: float = TOLERANCE,
+) -> Path:
+    """Run from each starting point, and keep the lowest end."""
+    method = method or default_method(objective)
+    steps = MAX_ITERATIONS[method] if max_iter is None else max_iter
+    run = partial(newton if method == "newton" else lbfgs, objective, max_iter=steps, tol=tol)
+    best, *others = (run(point) for point in (objective.starts if start is None else [start]))
+    for other in others:
+        margin = (
+            1e-9 * (1 + abs(best.objective[-1])) * (-1 if other.converged > best.converged else 1)
+        )
+        if other.objective[-1] < best.objective[-1] - margin:
+            best = other
+    return best
+
+
+def default_method(objective: Objective) -> str:
+    return "lbfgs" if objective.prefers_lbfgs else "newton"
+
+
+def gradient_descent(
+    descent: Descent, step_size: float | None, max_iter: int, tol: float | None
+) -> Path:
+    """x <- x - step_size g, until |g| <= tol or, with no tol, g is negligible in every column."""
+    step_size = step_size or descent.safe_step()
+    record, unit = Recorder(), descent.gradient_unit()
+    vector, value, gradient = _evaluate_start(descent.evaluate, descent.start)
+    ceiling = 1e12 * (1 + np.linalg.norm(gradient))
+    while True:
+        norm = float(np.linalg.norm(gradient))
+        if not (np.isfinite(value) and norm < ceiling):
+            raise ConvergenceError(
+                f"Gradient descent diverged at step {record.count} with step_size={step_size:.3g}. "
+                "It needs a step below 2 / the largest curvature: "
+                f"try step_size={descent.safe_step():.3g}."
+            )
+        record.add(vector, value, norm)
+        small = np.all(np.abs(gradient) <= TOLERANCE * unit) if tol is None else norm <= tol
+        if small or record.count > max_iter:
+            return record.path(bool(small))
+        with np.errstate(all="ignore"):
+            vector, value, gradient = descent.evaluate(vector - step_size * gradient)
+
+
+def largest_eigenvalue(multiply: Callable[[Array], Array], size: int) -> float:
+    """Of a symmetric operator, by the power method, which needs no factorisation."""
+    vector = np.random.default_rng(0).standard_normal(size)
+    for _ in range(50):
+        vector = multiply(vector / max(np.linalg.norm(vector), 1e-300))
+    return max(float(np.linalg.norm(vector)), 1e-300)

@@ -1,0 +1,151 @@
+"""How the library uses JAX and BLAS without changing the user's process."""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bayeslin.errors import DataError
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+KEPT_COMPILATIONS = 24
+_compiling = threading.Lock()
+
+
+def float64(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Run JAX in double precision for this call and this thread only."""
+
+    @functools.wraps(function)
+    def scoped(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with jax.enable_x64(True):
+            return function(*args, **kwargs)
+
+    return scoped
+
+
+def namespace(*arrays: Any) -> Any:
+    """`jax.numpy` if any argument is JAX's, else NumPy, which has nothing to compile."""
+    return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
+
+
+def compiled(function: Callable[..., Any], static: tuple[Any, ...], *arguments: Any) -> Any:
+    """`function(*static, *arguments)`, compiled for the shapes and device of these arguments.
+
+    `jax.jit` would keep every shape that it ever saw; this keeps the most recent few.
+    """
+    leaves, structure = jax.tree.flatten(arguments)
+    shapes = tuple((np.shape(leaf), np.result_type(leaf)) for leaf in leaves)
+    with _compiling:
+        return _compile(function, static, structure, shapes, jax.config.jax_default_device)
+
+
+@functools.lru_cache(maxsize=KEPT_COMPILATIONS)
+def _compile(function: Any, static: Any, structure: Any, shapes: Any, device: Any) -> Any:
+    arguments = structure.unflatten([jax.ShapeDtypeStruct(*shape) for shape in shapes])
+
+    def bayeslin_kernel(*traced: Any) -> Any:
+        return function(*static, *traced)
+
+    return jax.jit(bayeslin_kernel).lower(*arguments).compile()
+
+
+@float64
+def call_compiled(function: Callable[..., Any], static: tuple[Any, ...], *arguments: Any) -> Any:
+    """Compile if need be, call, and return NumPy arrays."""
+    return jax.tree.map(np.asarray, compiled(function, static, *arguments)(*arguments))
+
+
+def rounded_up(count: int, multiple: int = 16) -> int:
+    """A size at most an eighth larger, so that nearby sizes share one compilation."""
+    step = max(multiple, 1 << max(count.bit_length() - 4, 0))
+    return -(-count // step) * step
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_threads(function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
+    """Map NumPy work, which releases the interpreter's lock, over the cores."""
+    items = list(items)
+    if len(items) == 1:
+        return [function(items[0])]
+    pool = ThreadPoolExecutor(cores())
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(cancel_futures=True)  # so that Ctrl-C does not wait for the queue
+
+
+class _BlasThreads:
+    """Hold BLAS to one thread while any caller asks, and then restore what the user had.
+
+    After each call OpenBLAS's idle threads spin for about 0.1 s, which takes a core from the
+    chains. The setting is process-wide, hence the count of callers.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._callers = threading.Lock(), 0
+
+    @functools.cached_property
+    def _controller(self) -> Any:
+        from threadpoolctl import ThreadpoolController
+
+        return ThreadpoolController()
+
+    @contextmanager
+    def single(self, wanted: bool = True) -> Iterator[None]:
+        if not wanted:
+            yield
+            return
+        with self._lock:
+            if not self._callers:
+                self._limit = self._controller.limit(limits=1, user_api="blas")
+            self._callers += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._callers -= 1
+                if not self._callers:
+                    self._limit.restore_original_limits()
+
+
+single_threaded_blas = _BlasThreads().single
+
+
+def enable_disk_cache(folder: str | os.PathLike[str] | None = None) -> Path:
+    """Keep compiled code on disk, so that a new process samples without compiling.
+
+    Call it before the first fit. The setting is JAX's and holds for the whole process. JAX runs
+    what it finds in the folder, so a folder that others can write to is refused.
+
+    Parameters
+    ----------
+    folder
+        Where to keep it; by default `~/.cache/bayeslin`. Delete it at any time.
+    """
+    path = Path(folder or "~/.cache/bayeslin").expanduser()
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    status = path.stat()
+    if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022):
+        raise DataError(
+            f"Others can write to {str(path)!r}, and JAX would run what they put there. "
+            "Choose a folder of your own, or restrict this one with chmod 700."
+        )
+    from jax.experimental.compilation_cache import compilation_cache
+
+    compilation_cache.reset_cache()  # JAX decides at its first compilation whether it has a cache
+    jax.config.update("jax_compilation_cache_dir", str(path))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    return path
