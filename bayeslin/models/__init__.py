@@ -1,0 +1,1 @@
+"""One short generative program per model, with its exact solution beside it."""

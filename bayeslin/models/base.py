@@ -1,0 +1,62 @@
+"""What the three models share: conditioning on data, and freezing."""
+
+import copy
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, Self
+
+from bayeslin._records import record
+from bayeslin.data.arguments import check_flag
+from bayeslin.data.dataset import Dataset, Given, Needs, read_dataset
+from bayeslin.data.layout import Layout
+from bayeslin.results.posterior import Posterior
+from bayeslin.results.problem import Problem
+
+
+@record("frozen")
+@dataclass(frozen=True, eq=False)
+class Frozen:
+    """All that a model took from its first data: columns, classes, and the prior's numbers."""
+
+    layout: Layout
+    prior: Any
+
+
+@dataclass(frozen=True, repr=False)
+class Model(ABC):
+    _frozen: Frozen | None = field(default=None, init=False)
+    _problem_type: ClassVar[Any]
+
+    @abstractmethod
+    def _needs(self) -> Needs: ...
+
+    @abstractmethod
+    def _problem(self, dataset: Dataset, prior: Any) -> Problem:
+        """The model on these rows. A `prior` of None is to be resolved from them."""
+
+    def _read(self, given: Given, learn: bool = True) -> Dataset:
+        known = self._frozen.layout if self._frozen else None
+        return read_dataset(given, self._needs(), known, learn=learn)
+
+    def _condition(self, given: Given, keep_rows: bool = True) -> Posterior:
+        check_flag("keep_rows", keep_rows)
+        dataset = self._read(given)
+        problem = self._problem(dataset, self._frozen.prior if self._frozen else None)
+        problem = problem if keep_rows else problem.without_rows()
+        return Posterior(self._frozen_as(problem), problem, dataset.dropped)
+
+    def _without_data(self, frozen: Frozen) -> Problem:
+        return self._problem_type(frozen.layout, frozen.prior, None, 0, ())
+
+    def _frozen_as(self, problem: Problem) -> Self:
+        model = copy.copy(self)
+        object.__setattr__(model, "_frozen", Frozen(problem.layout, problem.prior))
+        return model
+
+    def __repr__(self) -> str:
+        def shown(value: Any) -> str:
+            return f"{type(value).__name__}(...)" if hasattr(value, "log_prob") else repr(value)
+
+        values = [(one, getattr(self, one.name)) for one in fields(self) if one.init]
+        written = [f"{one.name}={shown(value)}" for one, value in values if value != one.default]
+        return f"{type(self).__name__}({', '.join(written)})" + (", frozen" if self._frozen else "")

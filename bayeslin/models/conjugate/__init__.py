@@ -1,0 +1,1 @@
+"""The conjugate distributions over the parameters of the exponential families."""

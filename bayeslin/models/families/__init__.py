@@ -1,0 +1,1 @@
+"""The exponential families, one to a file. Read base.py first."""

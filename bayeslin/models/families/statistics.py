@@ -1,0 +1,104 @@
+"""What a family keeps of its columns, class by class. Two of a kind add."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from bayeslin._common import Array, Matrix, Numeric
+from bayeslin._records import record
+
+
+class ByClass:
+    """A dataclass whose arrays all run over the classes first."""
+
+    def map(self, function: Any) -> Self:
+        arrays = {one.name: function(getattr(self, one.name)) for one in fields(self)}  # type: ignore[arg-type]
+        return replace(self, **arrays)  # type: ignore[type-var]
+
+
+@record("sums")
+@dataclass(frozen=True, eq=False)
+class Sums(ByClass):
+    """The number of values seen, and the sums of T(x) and of log h(x)."""
+
+    count: Array
+    total: Array
+    log_base: Array
+
+    def __add__(self, other: "Sums") -> "Sums":
+        return Sums(
+            self.count + other.count, self.total + other.total, self.log_base + other.log_base
+        )
+
+
+@record("moments")
+@dataclass(frozen=True, eq=False)
+class Moments(ByClass):
+    """The sums of x and x^2, held as a mean and the scatter about it so that offsets cost no digits."""
+
+    count: Array
+    mean: Array
+    scatter: Array  # a vector for each class, or a matrix
+
+    def __add__(self, other: "Moments") -> "Moments":
+        count, gap = self.count + other.count, other.mean - self.mean
+        share = other.count / np.where(count == 0, 1, count)
+        between = self.count * share * gap
+        between = (
+            between * gap
+            if self.scatter.ndim == gap.ndim
+            else between[..., None] * gap[..., None, :]
+        )
+        return Moments(count, self.mean + share * gap, self.scatter + other.scatter + between)
+
+    def varies(self) -> Array:
+        """Whether each column takes more than one value, over all classes."""
+        seen = np.broadcast_to(self.count > 0, self.mean.shape)
+        within = self.scatter if self.scatter.ndim == 2 else np.diagonal(self.scatter, 0, -1, -2)
+        highest = self.mean.max(axis=0, where=seen, initial=-np.inf)
+        return within.any(axis=0) | (highest > self.mean.min(axis=0, where=seen, initial=np.inf))
+
+
+def class_sums(values: Matrix, y: Array, classes: int) -> Array:
+    """Classes x columns, of a dense or a sparse matrix."""
+    members = (y[:, None] == np.arange(classes)).astype(float)
+    return np.ascontiguousarray((values.T @ members).T)
+
+
+def class_moments(x: Array, y: Array, classes: int) -> tuple[Array, Array, Array]:
+    """The count and mean of each class and column, and each value's deviation; 0 if missing."""
+    present = ~np.isnan(x)
+    count = class_sums(present, y, classes)
+    mean = np.zeros_like(count)
+    for _ in range(2):  # the second pass makes the mean of a constant exactly that constant
+        mean += class_sums(np.where(present, x - mean[y], 0), y, classes) / np.maximum(count, 1)
+    return count, mean, np.where(present, x - mean[y], 0)
+
+
+def overall_moments(x: Matrix) -> tuple[Array, Array]:
+    """The mean and variance of each column, to which a prior is scaled."""
+    count, mean, deviations = class_moments(x, np.zeros(len(x), dtype=int), 1)
+    return mean[0], np.sum(deviations**2, axis=0) / np.maximum(count[0], 1)
+
+
+def split_missing(x: Matrix) -> tuple[Matrix, Matrix | None]:
+    """x with 0 for each missing value, and a matrix of 1s where they were; None if there are none."""
+    cells = x.data if sparse.issparse(x) else x
+    missing = np.isnan(cells)
+    if not missing.any():
+        return x, None
+    return with_cells(x, np.where(missing, 0, cells)), with_cells(x, missing.astype(float))
+
+
+def with_cells(x: Matrix, cells: Numeric) -> Matrix:
+    return sparse.csr_array((cells, x.indices, x.indptr), x.shape) if sparse.issparse(x) else cells
+
+
+def positive_mean(x: Matrix) -> Array:
+    """Each column's mean; 1 where that is 0 or undefined."""
+    filled, missing = split_missing(x)
+    count = x.shape[0] - (0 if missing is None else missing.sum(axis=0))
+    total = filled.sum(axis=0)
+    return np.where(total > 0, total / np.maximum(count, 1), 1.0)

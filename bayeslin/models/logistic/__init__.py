@@ -1,0 +1,1 @@
+"""Logistic regression. Read program.py, then likelihood.py."""

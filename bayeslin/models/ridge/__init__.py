@@ -1,0 +1,1 @@
+"""Ridge regression. Read program.py, then closed_form.py."""

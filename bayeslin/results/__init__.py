@@ -1,0 +1,1 @@
+"""The posterior and its fits: summaries, predictions, comparisons, ArviZ and files."""

@@ -1,0 +1,141 @@
+"""A fit as the labelled groups that ArviZ reads."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayeslin._common import Array, Parameters, listing
+from bayeslin._limits import blocks, require_memory
+from bayeslin.errors import warn
+from bayeslin.inference.programs import flat_sites, log_priors, run_forwards
+from bayeslin.results import arviz_versions, simulation
+from bayeslin.results.problem import Problem
+
+if TYPE_CHECKING:
+    from bayeslin.results.fit import Fit
+
+SAMPLE = ("chain", "draw")
+
+
+def safe_name(name: str) -> str:
+    """xarray and netCDF read "/" as a path, so a name gets the division slash, which looks the same."""
+    return name.replace("/", "\N{DIVISION SLASH}").strip()
+
+
+def _coordinate(labels: tuple[Any, ...]) -> Array:
+    numeric = all(
+        isinstance(label, int | float) and not isinstance(label, bool) for label in labels
+    )
+    return np.array(labels) if numeric else np.array([str(label) for label in labels], dtype=object)
+
+
+def site_dataset(problem: Problem, values: Parameters, leading: tuple[str, ...] = SAMPLE) -> Any:
+    import xarray
+
+    sites = {name: site for name, site in problem.sites.items() if name in values}
+    variables = {
+        safe_name(name): ((*leading, *map(safe_name, site.axes)), values[name])
+        for name, site in sites.items()
+    }
+    coordinates = {
+        safe_name(axis): _coordinate(labels)
+        for site in sites.values()
+        for axis, labels in site.axes.items()
+    }
+    return _numbered(xarray.Dataset(variables, coordinates, {"inference_library": "bayeslin"}))
+
+
+def _numbered(dataset: Any) -> Any:
+    return dataset.assign_coords(
+        {axis: np.arange(dataset.sizes[axis]) for axis in (*SAMPLE, "row") if axis in dataset.dims}
+    )
+
+
+def _dataset(arrays: dict[str, Array], axes: tuple[str, ...], **attributes: str) -> Any:
+    import xarray
+
+    return _numbered(
+        xarray.Dataset(
+            {safe_name(name): (axes, array) for name, array in arrays.items()}, attrs=attributes
+        )
+    )
+
+
+def basic_groups(fit: "Fit") -> dict[str, Any]:
+    groups = {"posterior": site_dataset(fit._problem, fit.draws)}
+    if fit._statistics:
+        groups["sample_stats"] = _dataset(fit._statistics, SAMPLE)
+    return groups
+
+
+def to_inference_data(
+    fit: "Fit", log_likelihood: bool, predictive: bool, prior: bool, log_prior: bool
+) -> Any:
+    import xarray
+
+    problem, (chains, length, seed) = fit._problem, fit._require_spread("draws")
+    if log_likelihood or predictive or prior:
+        size = chains * length * len(problem.rows) * (log_likelihood + predictive + prior)
+        remedy = (
+            "Use fit.loo() and fit.predict_interval(), which need no such array, or fewer draws."
+        )
+        require_memory(size, "An array of draws x rows", remedy)
+
+    def per_row(values: Array, name: str = "y", **attributes: str) -> Any:
+        return _dataset({name: values.reshape(chains, length, -1)}, (*SAMPLE, "row"), **attributes)
+
+    groups, points = basic_groups(fit), fit._points
+    if problem.batches:
+        y = problem.rows.y
+        groups["observed_data"] = _dataset(
+            {"y": y.astype(int) if fit.classes else y.copy()}, ("row",)
+        )
+    if log_likelihood:
+        table = np.empty((chains * length, problem.count))
+        for some in blocks(problem.count, len(table)):
+            table[:, some] = problem.log_likelihood(points, problem.rows[some])
+        name = "joint" if problem.generative else "y"
+        groups["log_likelihood"] = per_row(table, name, density_of=problem.likelihood_scope)
+    if predictive:
+        groups["posterior_predictive"] = per_row(_replicates(problem, points, seed))
+    if log_prior:
+        densities = log_priors(problem.prior_program(), points)
+        groups["log_prior"] = _dataset(
+            {name: value.reshape(chains, length) for name, value in densities.items()}, SAMPLE
+        )
+    if prior:
+        drawn, complete = _prior_points(problem, points, seed + 1)
+        shaped = {
+            name: rows.reshape(chains, length, *rows.shape[1:]) for name, rows in drawn.items()
+        }
+        groups["prior"] = site_dataset(problem, shaped)
+        if complete:
+            groups["prior_predictive"] = per_row(_replicates(problem, drawn, seed + 2))
+    return arviz_versions.from_tree(xarray.DataTree.from_dict(groups))
+
+
+def _replicates(problem: Problem, points: Parameters, seed: int) -> Array:
+    """Points x rows: a new y at each training x."""
+    count = len(next(iter(points.values())))
+    if not problem.generative:
+        return simulation.run(problem, problem.rows, points, count, seed)["y"]
+    rng, parts = np.random.default_rng(seed), []
+    for some in blocks(problem.count, count):
+        logits = problem.class_logits(points, problem.rows.X[some])
+        parts.append(np.argmax(logits + rng.gumbel(size=logits.shape), axis=1))
+    return np.concatenate(parts, axis=1)
+
+
+def _prior_points(problem: Problem, points: Parameters, seed: int) -> tuple[Parameters, bool]:
+    """Draws of the sites that have a prior of their own to draw from, and whether that is all."""
+    program = problem.prior_program()
+    flat, count = flat_sites(program, points), len(next(iter(points.values())))
+    # NaN for each flat site shows which others depend on one.
+    drawn = run_forwards(program, {name: np.nan * points[name] for name in flat}, count, seed)
+    kept = {name: drawn[name] for name in problem.sites if not np.isnan(drawn[name]).all()}
+    if flat:
+        warn(
+            f"The prior on {listing(flat)} is flat and cannot be drawn from, so the prior group lacks "
+            "it and there is no prior_predictive group. Give it a proper prior to get both."
+        )
+    return kept, not flat

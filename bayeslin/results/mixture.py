@@ -1,0 +1,88 @@
+"""A mixture of normals: the predictive distribution of a regression, however it was fitted."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from bayeslin._common import LOG_2PI, Array
+from bayeslin._limits import blocks, by_blocks
+
+
+@dataclass(frozen=True)
+class NormalMixture:
+    """With probability weights[g], the line is N(means[g], variances[g]), and y adds noise[g]."""
+
+    mean: Callable[[Array], Array]  # linear in X, so it needs no components
+    line: Callable[[Array], tuple[Array, Array]]  # X to means and variances, components x rows
+    noise: Array
+    weights: Array
+    finite_variance: bool = True
+
+    def _components(self, X: Array, of: str) -> tuple[Array, Array]:
+        means, variances = self.line(X)
+        return means, variances + self.noise[:, None] if of == "y" else variances
+
+    def sd(self, X: Array, of: str = "y") -> Array:
+        if not self.finite_variance:
+            return np.full(len(X), np.inf)
+        return self._by_blocks(lambda x: mixture_sd(self.weights, *self._components(x, of)), X)
+
+    def quantiles(self, X: Array, levels: Array, of: str) -> Array:
+        """Rows x levels."""
+        return self._by_blocks(
+            lambda x: mixture_quantiles(self.weights, *self._components(x, of), levels).T, X
+        )
+
+    def log_density(self, X: Array, y: Array) -> Array:
+        parts = [
+            normal_log_density(y[rows], *self._components(X[rows], "y"))
+            + np.log(self.weights)[:, None]
+            for rows in blocks(len(X), len(self.weights))
+        ]
+        return np.concatenate([special.logsumexp(part, axis=0) for part in parts])
+
+    def _by_blocks(self, function: Callable[[Array], Array], X: Array) -> Array:
+        return by_blocks(function, X, len(self.weights) + X.shape[1])
+
+
+def normal_log_density(x: Array, mean: Array, variance: Array) -> Array:
+    return -0.5 * (LOG_2PI + np.log(variance) + (x - mean) ** 2 / variance)
+
+
+def mixture_sd(weights: Array, means: Array, variances: Array) -> Array:
+    """By the law of total variance."""
+    return np.sqrt(weights @ (variances + (means - weights @ means) ** 2))
+
+
+def mixture_quantiles(weights: Array, means: Array, variances: Array, levels: Array) -> Array:
+    """Levels x columns. Components with no variance are draws, and are simply ranked."""
+    if len(weights) == 1:
+        return means + np.sqrt(variances) * special.ndtri(levels)[:, None]
+    if not variances.any():
+        return np.quantile(means, levels, axis=0)
+    sds = np.sqrt(np.maximum(variances, 1e-300))
+    return np.array([_solve_quantile(weights, means, sds, level) for level in levels])
+
+
+def _solve_quantile(weights: Array, means: Array, sds: Array, level: float) -> Array:
+    """Newton's method on the normal score of the distribution function, which is nearly linear."""
+    goal = special.ndtri(level)
+    own = means + sds * goal
+    low, high = own.min(axis=0), own.max(axis=0)  # the components' own quantiles bracket it
+    unit = mixture_sd(weights, means, np.minimum(sds, 10 * sds[weights.argmax()]) ** 2)
+    point = np.clip(weights @ means + unit * goal, low, high)
+    for _ in range(200):
+        with np.errstate(all="ignore"):
+            z = (point - means) / sds
+            score = special.ndtri(weights @ special.ndtr(z))
+            slope = weights @ (np.exp(-0.5 * z * z) / sds) * np.exp(0.5 * score**2)
+            newton = point + (goal - score) / slope
+        low, high = np.where(score < goal, point, low), np.where(score > goal, point, high)
+        inside = (low <= newton) & (newton <= high)
+        settled = (inside & (np.abs(goal - score) < 1e-6)) | (high - low <= 1e-15 * np.abs(point))
+        point = np.where(inside, newton, (low + high) / 2)
+        if settled.all():
+            break
+    return point

@@ -1,0 +1,62 @@
+"""`Posterior.optimize`: check the options, run an optimiser, report on it."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from bayeslin._common import read_only
+from bayeslin.data.arguments import check_choice, check_count, check_positive
+from bayeslin.errors import DataError, warn
+from bayeslin.inference import optimizers
+from bayeslin.inference.programs import broadcast_values
+from bayeslin.inference.runtime import single_threaded_blas
+from bayeslin.results.fit import Fit
+from bayeslin.results.history import History
+
+if TYPE_CHECKING:
+    from bayeslin.results.posterior import Posterior
+
+
+def optimize(
+    posterior: "Posterior", method: Any, start: Any, step_size: Any, max_iter: Any, tol: Any
+) -> Fit:
+    problem = posterior._problem
+    check_choice("method", method, (None, *optimizers.MAX_ITERATIONS))
+    if step_size is not None and method != "gradient_descent":
+        raise DataError(
+            f"step_size={step_size!r} applies only to method='gradient_descent'. Choose that "
+            "method, or leave step_size out."
+        )
+    step_size = None if step_size is None else check_positive("step_size", step_size)
+    max_iter = None if max_iter is None else check_count("max_iter", max_iter)
+    tol = None if tol is None else check_positive("tol", tol, or_zero=True)
+    if start is not None:
+        shapes = {name: site.shape for name, site in problem.sites.items()}
+        start = broadcast_values(start if isinstance(start, Mapping) else {"coef": start}, shapes)
+
+    with single_threaded_blas(problem.is_small):
+        if method == "gradient_descent":
+            descent = problem.descent(start)
+            limit = max_iter or optimizers.MAX_ITERATIONS[method]
+            path = optimizers.gradient_descent(descent, step_size, limit, tol)
+            iterates = descent.parameters(path.vectors)
+        else:
+            objective = problem.objective()
+            method = method or optimizers.default_method(objective)
+            vector = None if start is None else objective.vector(start)
+            tolerance = optimizers.TOLERANCE if tol is None else tol
+            path = optimizers.minimise(objective, method, vector, max_iter, tolerance)
+            iterates = objective.parameters(path.vectors)
+
+    if not path.converged:
+        other = (
+            "standardise the columns, or use method='newton'"
+            if method != "newton"
+            else "loosen tol"
+        )
+        warn(
+            f"{method} stopped after {path.steps[-1]:,} step(s) without converging (gradient norm "
+            f"{path.gradient_norm[-1]:.2g}), so this is not yet the MAP. Raise max_iter, or {other}."
+        )
+    history = History(method, path.steps, read_only(iterates), path.objective, path.gradient_norm)
+    mode = {site: values[-1] for site, values in iterates.items()}
+    return Fit(posterior, "optimize", path.converged, _mode=mode, _history=history)

@@ -1,0 +1,174 @@
+"""The three models as scikit-learn estimators. Needs the `sklearn` extra.
+
+Each takes its model's arguments, and `method`: `"exact"`, `"optimize"`, `"laplace"` or `"sample"`.
+After `fit`, the attribute `fit_` is the underlying `Fit`.
+"""
+
+from dataclasses import fields
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from bayeslin._common import Array
+from bayeslin.data.arguments import check_choice
+from bayeslin.data.columns import is_frame_or_series
+from bayeslin.models.logistic.model import LogisticRegression
+from bayeslin.models.naive_bayes.model import NaiveBayes
+from bayeslin.models.ridge.model import RidgeRegression
+
+__all__ = ["LogisticClassifier", "NaiveBayesClassifier", "RidgeRegressor"]
+
+
+class _Adapter(BaseEstimator):
+    _model: ClassVar[Any]
+    method: str
+    seed: int
+
+    def _validated(self, X: Any, *y: Any, reset: bool) -> Any:
+        """Frames go through as they are, so that bayeslin reads their types and names."""
+        if is_frame_or_series(X) and len(X.shape) == 2:
+            validate_data(self, X, *y, reset=reset, skip_check_array=True)
+            return (
+                (X, y[0] if is_frame_or_series(y[0]) else column_or_1d(y[0], warn=True)) if y else X
+            )
+        finite = "allow-nan" if self.__sklearn_tags__().input_tags.allow_nan else True
+        return validate_data(
+            self, X, *y, reset=reset, accept_sparse="csr", ensure_all_finite=finite
+        )
+
+    def _solve(self, X: Any, y: Any, **options: Any) -> Self:
+        check_choice("method", self.method, ("exact", "optimize", "laplace", "sample"))
+        model = self._model(
+            **{one.name: getattr(self, one.name) for one in fields(self._model) if one.init}
+        )
+        solve = getattr(model.condition(X, y, **options), self.method)
+        self.fit_ = solve() if self.method == "optimize" else solve(seed=self.seed)
+        return self
+
+    def _rows(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return self._validated(X, reset=False)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class _Weights:
+    """The posterior mean of the weights, or their MAP, in scikit-learn's shapes."""
+
+    fit_: Any
+
+    def _weight(self, site: str) -> Array:
+        fit = self.fit_
+        values = fit.map if fit.method == "optimize" else fit._moments[0]
+        weight = np.array(values.get(site, np.zeros(values["coef"].shape[:-1])))
+        return weight[None] if fit.classes and len(fit.classes) == 2 else weight
+
+    @property
+    def coef_(self) -> Array:
+        return self._weight("coef")
+
+    @property
+    def intercept_(self) -> Array:
+        return self._weight("intercept")[()]
+
+
+class _Classifier(ClassifierMixin, _Adapter):
+    def fit(self, X: Any, y: Any) -> Self:
+        """Condition on the data, and solve by `method`."""
+        X, y = self._validated(X, y, reset=True)
+        check_classification_targets(y)
+        self._solve(X, y, classes=np.unique(y))
+        self.classes_ = np.unique(y)
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """Rows x classes."""
+        X = self._rows(X)
+        return self.fit_.predict_proba(X)
+
+    def predict(self, X: Any) -> Array:
+        """The most probable label."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+
+class RidgeRegressor(_Weights, RegressorMixin, _Adapter):
+    """`RidgeRegression` for scikit-learn. `penalty` is `Ridge`'s `alpha`."""
+
+    _model = RidgeRegression
+
+    def __init__(
+        self,
+        *,
+        precision: Any = None,
+        penalty: Any = None,
+        prior: Any = None,
+        intercept: Any = "auto",
+        sigma: Any = None,
+        variance: Any = None,
+        standardize: bool = False,
+        method: str = "exact",
+        seed: int = 0,
+    ) -> None:
+        self.precision, self.penalty, self.prior = precision, penalty, prior
+        self.intercept, self.sigma, self.variance = intercept, sigma, variance
+        self.standardize, self.method, self.seed = standardize, method, seed
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Condition on the data, and solve by `method`."""
+        return self._solve(*self._validated(X, y, reset=True))
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The predictive mean and, if asked for, the predictive sd of a new y."""
+        X = self._rows(X)
+        matrix, mixture = self.fit_._problem.encode(X), self.fit_._predictive()
+        return (mixture.mean(matrix), mixture.sd(matrix)) if return_std else mixture.mean(matrix)
+
+
+class LogisticClassifier(_Weights, _Classifier):
+    """`LogisticRegression` for scikit-learn. `precision` is 1 / C."""
+
+    _model = LogisticRegression
+
+    def __init__(
+        self,
+        *,
+        precision: Any = None,
+        prior: Any = None,
+        intercept: Any = "auto",
+        standardize: bool = False,
+        method: str = "laplace",
+        seed: int = 0,
+    ) -> None:
+        self.precision, self.prior, self.intercept = precision, prior, intercept
+        self.standardize, self.method, self.seed = standardize, method, seed
+
+
+class NaiveBayesClassifier(_Classifier):
+    """`NaiveBayes` for scikit-learn."""
+
+    _model = NaiveBayes
+
+    def __init__(
+        self,
+        families: Any = None,
+        *,
+        smoothing: float = 1.0,
+        class_smoothing: float = 0.0,
+        method: str = "exact",
+        seed: int = 0,
+    ) -> None:
+        self.families, self.smoothing, self.class_smoothing = families, smoothing, class_smoothing
+        self.method, self.seed = method, seed
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        # The tag would promise any sparse matrix; only those of counts are taken.
+        tags.input_tags.sparse, tags.input_tags.allow_nan = False, True
+        return tags

@@ -1,0 +1,1 @@
+"""Questions that take many fits: paths, learning curves and calibration."""

@@ -1,0 +1,154 @@
+"""Simulation-based calibration (Talts et al. 2018).
+
+Draw parameters from the prior and data from them. If the refitted posterior is right, the truth is
+one more draw from it, so its rank among the draws is uniform.
+"""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+
+from bayeslin._common import Array, Parameters
+from bayeslin._progress import progress_bar
+from bayeslin.data.arguments import check_choice, check_count
+from bayeslin.data.layout import Rows
+from bayeslin.errors import DataError, DiagnosticWarning
+from bayeslin.results import simulation
+from bayeslin.results.fit import Fit
+from bayeslin.results.posterior import Posterior
+from bayeslin.studies.path import problem_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+LEVEL = 1e-3  # the chance that a correct method is called uncalibrated
+KEPT = 100  # draws to rank among; thinning to these makes those of NUTS all but independent
+ORDERS = 4  # shift, spread, skew and tails
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Calibration:
+    """The result of `calibrate`.
+
+    Attributes
+    ----------
+    ranks
+        Simulations x parameters: where the truth fell among the draws, from 0 to 1.
+    unconverged
+        How many of the fits said that they had not converged. They are ranked all the same.
+    """
+
+    ranks: "pd.DataFrame"
+    unconverged: int = 0
+
+    @property
+    def p_values(self) -> "pd.Series":
+        """For each parameter, Neyman's smooth test that its ranks are uniform."""
+        import pandas as pd
+
+        orders = np.arange(1, ORDERS + 1)[:, None]
+        means = special.eval_sh_legendre(orders[..., None], self.ranks.to_numpy()).mean(axis=1)
+        statistic = len(self.ranks) * np.sum((2 * orders + 1) * means**2, axis=0)
+        return pd.Series(special.chdtrc(ORDERS, statistic), self.ranks.columns, name="p_value")
+
+    @property
+    def p_value(self) -> float:
+        """The smallest of those, times the number of parameters."""
+        return float(min(1.0, self.p_values.min() * self.ranks.shape[1]))
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether `p_value` is above 0.001."""
+        return self.p_value > LEVEL
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """Each parameter's distribution of ranks, less the uniform one, in a band of chance."""
+        from bayeslin.plots.studies import rank_differences
+
+        return rank_differences(self, ax)
+
+    def __repr__(self) -> str:
+        verdict = "No sign of miscalibration" if self.calibrated else "NOT calibrated"
+        doubtful = f" {self.unconverged} fit(s) did not converge." * bool(self.unconverged)
+        return (
+            f"{verdict} in {len(self.ranks):,} simulations: p = {self.p_value:.2g}, allowing for "
+            f"{self.ranks.shape[1]} parameter(s). The least uniform is {self.p_values.idxmin()}.{doubtful}"
+        )
+
+
+def calibrate(
+    posterior: Posterior,
+    method: str | Callable[[Any, Array], Any] = "sample",
+    *,
+    simulations: int = 200,
+    seed: int = 0,
+    progress: bool | None = None,
+) -> Calibration:
+    """Test whether a method recovers parameters drawn from the prior as often as it should.
+
+    Parameters
+    ----------
+    posterior
+        Gives the frozen model, which must have no flat prior, and the X or the number of rows to
+        simulate. Its own responses are not used.
+    method
+        `"sample"`, `"exact"` or `"laplace"`; or a function from the simulated features and y to a
+        `Fit`, or to a dict of draws shaped (chain, draw, ...).
+    """
+    import pandas as pd
+
+    problem, count = problem_of(posterior), check_count("simulations", simulations, 10)
+    if not callable(method):
+        check_choice("method", method, ("sample", "exact", "laplace"))
+    rng, layout = np.random.default_rng(check_count("seed", seed, 0)), problem.layout
+    template = problem.blank_rows(problem.count, None) if problem.generative else problem.rows
+    sites = simulation.run(problem, template, {}, count, seed)
+    truths, features = problem.flatten(sites, (count,)), problem.simulated_features(sites, template)
+
+    def refit(rows: Rows) -> Any:
+        if callable(method):
+            y = layout.labels(rows.y) if layout.classes and not layout.binomial else rows.y
+            return method(layout.decode(rows.X), y)
+        options = (
+            {"draws": 500, "chains": 2, "progress": False}
+            if method == "sample"
+            else {"draws": KEPT, "chains": 1}
+        )
+        other = replace(posterior, _problem=problem.on_rows(rows))
+        return getattr(other, method)(seed=int(rng.integers(2**31)), **options)
+
+    ranks, unconverged = np.empty_like(truths), 0
+    with progress_bar(count, "Calibrating", progress) as bar, warnings.catch_warnings():
+        warnings.simplefilter("ignore", DiagnosticWarning)  # counted in `unconverged` instead
+        for run in range(count):
+            result = refit(
+                Rows(
+                    template.X if features is None else features[run],
+                    sites["y"][run],
+                    template.trials,
+                )
+            )
+            unconverged += isinstance(result, Fit) and not result.converged
+            draws = _thinned(problem, result.draws if isinstance(result, Fit) else result)
+            # Spreading a rank over its ties, and over its own slot, makes it exactly uniform.
+            below, tied = (draws < truths[run]).sum(axis=0), (draws == truths[run]).sum(axis=0)
+            ranks[run] = (below + (tied + 1) * rng.random(len(below))) / (len(draws) + 1)
+            bar.update()
+    return Calibration(
+        pd.DataFrame(ranks, columns=[label for label, _, _ in problem.entries()]), unconverged
+    )
+
+
+def _thinned(problem: Any, draws: Parameters) -> Array:
+    try:
+        shape = np.shape(draws[next(iter(problem.sites))])[:2]
+        table = problem.flatten(draws, shape).reshape(-1, problem.size)
+    except (KeyError, TypeError, ValueError):
+        raise DataError(
+            f"The method must return a Fit, or a dict with (chain, draw, ...) arrays for {list(problem.sites)}."
+        ) from None
+    return table[:: max(1, len(table) // KEPT)]

@@ -1,0 +1,138 @@
+"""Choosing the prior's precision: the regularisation path, and empirical Bayes."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+
+from bayeslin._common import Array
+from bayeslin.data.arguments import check_positive
+from bayeslin.errors import DataError
+from bayeslin.inference.runtime import single_threaded_blas
+from bayeslin.results.posterior import Posterior
+from bayeslin.results.summaries import interval_levels
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RegularizationPath:
+    """The result of `regularization_path`. Each array has a first axis over `precision`.
+
+    Attributes
+    ----------
+    coef, sd, intercept
+        Posterior means and sds; for logistic regression, Laplace's. `intercept` may be None.
+    lower, upper
+        A band of mass `prob` about `coef`: the mean, less and plus a normal quantile of sds.
+    effective_df
+        How many coefficients the data, not the prior, decides.
+    log_evidence
+        As `Fit.log_evidence`; None if sigma's prior is improper.
+    loo_error
+        For ridge, the mean squared leave-one-out error, with sigma^2 at its posterior mean. For
+        logistic regression, the mean log loss one Newton step from each row. None without the rows.
+    """
+
+    features: tuple[str, ...]
+    classes: tuple[Any, ...] | None
+    prob: float
+    precision: Array
+    coef: Array
+    sd: Array
+    lower: Array
+    upper: Array
+    effective_df: Array
+    log_evidence: Array | None
+    loo_error: Array | None = None
+    intercept: Array | None = None
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """A row for each precision, with the figures that are one number."""
+        import pandas as pd
+
+        names = ("precision", "effective_df", "log_evidence", "loo_error")
+        return pd.DataFrame(
+            {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        )
+
+    def plot(self, against: str = "precision", *, ax: Any = None) -> Any:
+        """The coefficients with their bands, against `"precision"` or `"effective_df"`."""
+        from bayeslin.plots.choosing import coefficient_path
+
+        return coefficient_path(self, against, ax)
+
+    def __repr__(self) -> str:
+        return f"Regularisation path of {len(self.features)} feature(s)\n{self.table!r}"
+
+
+def problem_of(posterior: Any) -> Any:
+    if not isinstance(posterior, Posterior):
+        raise DataError(
+            f"Expected a posterior, not a {type(posterior).__name__}. Pass model.condition(X, y)."
+        )
+    return posterior._problem
+
+
+def regularization_path(
+    posterior: Posterior, precisions: Any = None, *, prob: float = 0.9
+) -> RegularizationPath:
+    """A regression's posterior at each of many precisions.
+
+    Each value takes the place of the model's `precision` or `penalty`, or else multiplies the
+    precision of its prior. By default they run from almost no shrinkage to almost total.
+    """
+    problem, z = problem_of(posterior), special.ndtri(interval_levels(prob)[1])
+    if precisions is not None:
+        precisions = np.array(
+            [check_positive("precisions", value) for value in np.ravel(precisions).tolist()]
+        )
+        if not len(precisions):
+            raise DataError("precisions is empty. Give at least one number above 0.")
+    with single_threaded_blas(problem.is_small):
+        path = problem.path(precisions)
+    band = {"lower": path["coef"] - z * path["sd"], "upper": path["coef"] + z * path["sd"]}
+    return RegularizationPath(
+        problem.layout.features.names, problem.layout.classes, prob, **path, **band
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class EmpiricalBayes:
+    """The result of `empirical_bayes`.
+
+    Attributes
+    ----------
+    posterior
+        The posterior with these numbers fixed.
+    precision, sigma
+        The values that maximise the evidence; `sigma` is None for logistic regression. The
+        matching `penalty` is precision * sigma^2.
+    log_evidence
+        Its maximum.
+    """
+
+    posterior: Posterior
+    precision: float
+    log_evidence: float
+    sigma: float | None = None
+
+    def __repr__(self) -> str:
+        sigma = "" if self.sigma is None else f", sigma {self.sigma:.6g}"
+        return f"Empirical Bayes: precision {self.precision:.6g}{sigma}, log evidence {self.log_evidence:.6g}"
+
+
+def empirical_bayes(posterior: Posterior) -> EmpiricalBayes:
+    """The precision, and sigma if it is unknown, that maximise the evidence. Their priors are ignored.
+
+    For logistic regression the evidence is Laplace's. Under the default prior or `prior=`, the
+    precision found multiplies that prior's.
+    """
+    problem = problem_of(posterior)
+    with single_threaded_blas(problem.is_small):
+        best, numbers = problem.most_evident()
+    model = posterior.model._with_numbers(numbers)._frozen_as(best)
+    return EmpiricalBayes(Posterior(model, best, posterior._dropped), **numbers)
