@@ -1,1 +1,23 @@
-"""Plots."""
+"""Plots of posteriors, predictions and optimisers.
+
+Each takes `ax=` and returns the Matplotlib axes that it drew on. Comparisons, regularisation paths,
+learning curves and calibrations have their own `plot()`. For traces, energies and predictive
+checks, pass `fit.to_arviz()` to ArviZ.
+"""
+
+from bayeslin.plots.boundary import decision_boundary
+from bayeslin.plots.choosing import evidence
+from bayeslin.plots.line import regression
+from bayeslin.plots.optimizing import convergence
+from bayeslin.plots.predictions import plug_in_against_averaged, reliability
+from bayeslin.plots.surfaces import contours
+
+__all__ = [
+    "contours",
+    "convergence",
+    "decision_boundary",
+    "evidence",
+    "plug_in_against_averaged",
+    "regression",
+    "reliability",
+]

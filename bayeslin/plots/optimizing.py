@@ -1,0 +1,52 @@
+"""How fast optimisers close on the MAP."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayeslin._common import EPSILON
+from bayeslin.errors import DataError
+from bayeslin.plots import reading, style
+
+if TYPE_CHECKING:
+    from bayeslin.results.fit import Fit
+
+NAMES = {"newton": "Newton", "lbfgs": "L-BFGS", "gradient_descent": "gradient descent"}
+
+
+def convergence(*fits: "Fit", ax: Any = None) -> Any:
+    """For each fit from `optimize()`, how far its objective was above the minimum at each step.
+
+    The objective is minus the log joint density. A gap smaller than its rounding error is drawn as
+    that error. If one run is far longer than another, the steps are on a logarithmic scale.
+    """
+    if not fits or not all(reading.is_fit(fit) and fit._history is not None for fit in fits):
+        raise DataError(
+            "convergence() takes one or more fits from optimize(), as "
+            "convergence(posterior.optimize('newton'), posterior.optimize('lbfgs'))."
+        )
+    ax, methods = style.panel(ax), [fit.history.method for fit in fits]
+    for number, fit in enumerate(fits):
+        history, least = fit.history, _minimum(fit, fits)
+        gaps = np.maximum(history.objective - least, 4 * EPSILON * max(abs(least), 1.0))
+        repeat = f" {methods[: number + 1].count(history.method)}"
+        label = NAMES[history.method] + repeat * (methods.count(history.method) > 1)
+        label += "" if fit.converged else ", not converged"
+        look = style.series_style(number) | {"markevery": 0.1 if len(history) > 30 else 1}
+        ax.plot(history.step, gaps, label=label, **look)
+    lengths = [max(fit.history.step[-1], 1) for fit in fits]
+    if max(lengths) > 20 * min(lengths):
+        ax.set_xscale("symlog", linthresh=1, linscale=0.3)
+        ax.set_xlim(left=0)
+    else:
+        ax.xaxis.get_major_locator().set_params(integer=True)
+    ax.set(yscale="log", xlabel="step", ylabel="objective above its minimum")
+    style.legend(ax)
+    return ax
+
+
+def _minimum(fit: "Fit", fits: tuple["Fit", ...]) -> float:
+    runs = [other for other in fits if other.posterior is fit.posterior]
+    if not any(run.converged for run in runs):
+        runs.append(fit.posterior.optimize())
+    return min(float(run.history.objective.min()) for run in runs)

@@ -1,0 +1,110 @@
+"""What averaging does to predictions, and whether their probabilities can be believed."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+
+from bayeslin._common import Array
+from bayeslin.data.arguments import check_count
+from bayeslin.data.dataset import Given
+from bayeslin.errors import DataError
+from bayeslin.plots import reading, style
+
+if TYPE_CHECKING:
+    from bayeslin.results.fit import Fit
+
+LEVELS = np.array([0.05, 0.95])
+METHODS = {"optimize": "plug-in", "map": "plug-in", "laplace": "Laplace", "sample": "NUTS"}
+
+
+def plug_in_against_averaged(fit: "Fit", X: Any = None, *, ax: Any = None) -> Any:
+    """The MAP's predictions against the posterior average's, at X or else at the training rows.
+
+    For a classifier these are probabilities: points pulled off the diagonal, towards the middle,
+    are rows of which the MAP is too sure. A regression's two lines all but coincide, so there the
+    plot shows the widths of their 90% intervals for a new y.
+    """
+    reading.require_spread(fit, "plug_in_against_averaged")
+    problem, response = fit._problem, style.text(fit._problem.layout.response)
+    features = problem.rows.X if X is None else problem.encode(X)
+    plug_in, averaged = fit.at_map()._predictive(), fit._predictive()
+    ax = style.panel(ax)
+    if fit.classes is None:
+        for number, (name, one) in enumerate({"averaged": averaged, "plug-in": plug_in}.items()):
+            widths = np.diff(one.quantiles(features, LEVELS, "y"))[:, 0]
+            ax.scatter(one.mean(features), widths, s=16, label=name, **style.marker_style(number))
+        ax.set(xlabel=f"predicted {response}", ylabel=f"width of the 90% interval for {response}")
+        ax.set_ylim(0, 1.08 * ax.get_ylim()[1])
+    else:
+        _draw_diagonal(ax, "no difference")
+        across, up = np.exp(plug_in(features)), np.exp(averaged(features))
+        shown = [1] if len(fit.classes) == 2 else range(len(fit.classes))
+        for number, code in enumerate(shown):
+            look = style.marker_style(number) | {"s": 16, "alpha": 0.7, "linewidth": 0}
+            label = f"P({response} = {style.text(fit.classes[code])})"
+            ax.scatter(across[:, code], up[:, code], label=label, **look)
+        ax.set(xlabel="plug-in probability", ylabel="probability averaged over the posterior")
+    style.legend(ax)
+    return ax
+
+
+def reliability(fits: Any, X: Any, y: Any, bins: int = 10, *, ax: Any = None) -> Any:
+    """How often a class turned up, against the probability that it was given.
+
+    Rows are grouped into `bins` of equal width, and a bar is a 90% interval for a bin's frequency.
+    With two classes the probability is that of the second; with more, that of the predicted class.
+    Use rows that the fits have not seen.
+
+    Parameters
+    ----------
+    fits
+        A classifier's fit, or a dict from names to such fits.
+    """
+    bins = check_count("bins", bins)
+    if not isinstance(fits, Mapping):
+        reading.require_fit(fits, "reliability")
+        fits = {METHODS.get(fits.method, fits.method): fits}
+    kinds = {reading.require_classifier(fit, "reliability") for fit in fits.values()}
+    if len(kinds) != 1:
+        raise DataError("reliability() needs one or more fits, all with the same classes.")
+    (classes,), ax = kinds, style.panel(ax)
+    _draw_diagonal(ax, "calibrated")
+    for number, (name, fit) in enumerate(fits.items()):
+        stated, hits, counts = _binned(*_forecasts(fit, X, y), bins)
+        look, frequency = style.series_style(number), hits / counts
+        low, high = special.betaincinv(hits + 0.5, counts - hits + 0.5, LEVELS[:, None])  # Jeffreys
+        bar = np.minimum(low, frequency), np.maximum(high, frequency)
+        ax.vlines(stated, *bar, color=look["color"], linewidth=0.8, alpha=0.6)
+        ax.plot(stated, frequency, label=style.text(name), **look)
+    event = style.text(f"{fit._problem.layout.response} = {classes[1]}")
+    if len(classes) == 2:
+        ax.set(xlabel=f"predicted P({event})", ylabel=f"share of rows with {event}")
+    else:
+        ax.set(xlabel="probability of the predicted class", ylabel="share predicted rightly")
+    style.legend(ax)
+    return ax
+
+
+def _forecasts(fit: "Fit", X: Any, y: Any) -> tuple[Array, Array]:
+    """Each row's stated probability, and whether the event happened."""
+    given = Given(X, y, trials=1 if fit._problem.layout.binomial else None)
+    dataset = fit.posterior.model._read(given, learn=False)
+    fit._problem.check(dataset.table)
+    probabilities = np.exp(fit._predictive()(dataset.rows.X))
+    if probabilities.shape[1] == 2:
+        return probabilities[:, 1], dataset.rows.y == 1
+    return probabilities.max(axis=1), dataset.rows.y == probabilities.argmax(axis=1)
+
+
+def _binned(stated: Array, happened: Array, bins: int) -> tuple[Array, Array, Array]:
+    """For each bin with rows in it: the mean probability, the events and the rows."""
+    which = np.unique(np.minimum(np.floor(stated * bins), bins - 1), return_inverse=True)[1]
+    counts = np.bincount(which)
+    return np.bincount(which, stated) / counts, np.bincount(which, happened), counts
+
+
+def _draw_diagonal(ax: Any, label: str) -> None:
+    ax.plot([0, 1], [0, 1], color=style.GREY, linewidth=0.8, zorder=1, label=label)
+    ax.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))

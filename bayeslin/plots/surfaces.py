@@ -1,0 +1,181 @@
+"""Prior times likelihood is posterior, over the plane of two parameters."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayeslin._common import Array, Parameters, listing
+from bayeslin._limits import blocks
+from bayeslin.errors import DataError
+from bayeslin.inference.programs import log_priors
+from bayeslin.plots import reading, style
+from bayeslin.plots.reading import Entry
+
+if TYPE_CHECKING:
+    from bayeslin.results.fit import Fit
+    from bayeslin.results.posterior import Posterior
+    from bayeslin.results.problem import Problem
+
+GRID = 71
+REACH, SEARCH = 4.5, 12.0  # in posterior sds: what is always shown, and where peaks are sought
+DROPS = -np.log1p(-np.array([0.99, 0.9, 0.5]))  # from the peak, around these masses of a Gaussian
+MOST_DRAWS = 1_000
+
+
+def contours(
+    posterior: "Posterior",
+    fit: "Fit | None" = None,
+    optimized: "Fit | None" = None,
+    parameters: Any = None,
+    *,
+    ax: Any = None,
+) -> Any:
+    """The prior, the likelihood and the posterior of two parameters of a regression.
+
+    Contours lie where the density is 0.5, 0.1 and 0.01 of the highest in view; around a Gaussian
+    they hold 50%, 90% and 99%. A surface too level for that gets closer ones, to show its slope.
+    Any other parameter is held at its MAP, so the contours are then a slice, and draws, which are
+    not held, may spread beyond them.
+
+    Parameters
+    ----------
+    fit
+        A fit whose draws are to be shown.
+    optimized
+        A fit from `optimize()`, whose path is to be shown.
+    parameters
+        Two labels, as in `summary()`; by default the first two, the intercept leading if there is
+        only one coefficient.
+    """
+    if not hasattr(type(posterior), "laplace"):
+        raise DataError(
+            f"contours() needs a posterior first, not a {type(posterior).__name__}. Pass "
+            "model.condition(X, y), or fit.posterior."
+        )
+    problem, pair = posterior._problem, _pair(posterior._problem, parameters)
+    draws, path = _draws(problem, fit, pair), _path(problem, optimized, pair)
+    laplace = posterior.laplace()
+    mode = laplace.map
+    across, up = _grids(laplace, pair, np.concatenate([draws, path]))
+    prior, likelihood = _log_densities(problem, mode, pair, across, up)
+
+    ax = style.panel(ax)
+    _draw_contours(ax, across, up, prior, "prior", style.GREEN, ":")
+    _draw_contours(ax, across, up, likelihood, "likelihood", style.RED, "--")
+    _draw_contours(ax, across, up, prior + likelihood, "posterior", style.BLUE, "-")
+    if len(draws):
+        ax.scatter(*draws.T, s=6, color=style.GREY, alpha=0.4, linewidth=0, label="draws")
+    if optimized is not None:
+        name = optimized.history.method.replace("_", " ")
+        ax.plot(*path.T, ".-", color=style.BLACK, linewidth=0.9, markersize=5, label=name)
+    peak = [mode[site][index] for _, site, index in pair]
+    ax.plot(*peak, "*", color=style.ORANGE, markeredgecolor="k", markersize=12, label="MAP")
+    ax.set(xlabel=style.text(pair[0][0]), ylabel=style.text(pair[1][0]))
+    if held := [entry[0] for entry in _free_entries(problem) if entry not in pair]:
+        ax.set_title(style.text(f"A slice, with {listing(held, 3)} at the MAP"), fontsize="medium")
+    style.legend(ax)
+    return ax
+
+
+def _free_entries(problem: "Problem") -> list[Entry]:
+    derived = "sigma" if "variance" in problem.sites else None
+    return [entry for entry in problem.entries() if entry[1] != derived]
+
+
+def _pair(problem: "Problem", parameters: Any) -> list[Entry]:
+    if problem.generative:
+        raise DataError(
+            "contours() needs a ridge or logistic regression. For naive Bayes, whose parameters "
+            "come in independent groups, use posterior.compare().plot()."
+        )
+    free = _free_entries(problem)
+    if parameters is not None:
+        pair = reading.chosen_entries(problem, parameters)
+    elif [site for _, site, _ in free[:2]] == ["coef", "intercept"]:
+        pair = [free[1], free[0]]
+    else:
+        pair = free[:2]
+    if len(pair) != 2 or len(set(pair) & set(free)) != 2:
+        raise DataError(
+            f"contours() needs two different parameters, not {listing(one[0] for one in pair)}. "
+            f"Give two of {listing((one[0] for one in free), 12)} as parameters=."
+        )
+    return pair
+
+
+def _require_same_parameters(problem: "Problem", fit: "Fit") -> None:
+    if fit._problem.sites != problem.sites:
+        raise DataError("That fit has other parameters than this posterior. Pass one of its own.")
+
+
+def _draws(problem: "Problem", fit: "Fit | None", pair: list[Entry]) -> Array:
+    if fit is None:
+        return np.empty((0, 2))
+    reading.require_spread(fit, "contours")
+    _require_same_parameters(problem, fit)
+    draws = np.column_stack([reading.entry_of(fit._points, entry) for entry in pair])
+    return draws[:: -(-len(draws) // MOST_DRAWS)]
+
+
+def _path(problem: "Problem", optimized: "Fit | None", pair: list[Entry]) -> Array:
+    if optimized is None:
+        return np.empty((0, 2))
+    if not reading.is_fit(optimized) or optimized._history is None:
+        raise DataError("optimized= needs a fit with a path to show. Pass posterior.optimize().")
+    _require_same_parameters(problem, optimized)
+    return np.column_stack([reading.entry_of(optimized.history.iterates, one) for one in pair])
+
+
+def _grids(laplace: "Fit", pair: list[Entry], shown: Array) -> list[Array]:
+    """Fine over the posterior, and reaching to all that is shown and to any peak nearby."""
+    problem = laplace._problem
+    centre, sd = (
+        np.array([moment[site][index] for _, site, index in pair])
+        for moment in (laplace.mean, laplace.sd)
+    )
+
+    def allowed(grid: Array, axis: int) -> Array:
+        return grid[grid > 0] if problem.sites[pair[axis][1]].positive else grid
+
+    wide = np.linspace(centre - SEARCH * sd, centre + SEARCH * sd, GRID).T
+    across, up = allowed(wide[0], 0), allowed(wide[1], 1)
+    corners = [centre - REACH * sd, centre + REACH * sd]
+    for surface in _log_densities(problem, laplace.map, pair, across, up):
+        row, column = np.unravel_index(surface.argmax(), surface.shape)
+        if 0 < row < len(up) - 1 and 0 < column < len(across) - 1:
+            corners += [[across[column], up[row]] + side * 2 * sd for side in (-1, 1)]
+    everything = np.concatenate([corners, shown])
+    margin = 0.04 * np.ptp(everything, axis=0)
+    whole = np.linspace(everything.min(axis=0) - margin, everything.max(axis=0) + margin, GRID)
+    fine = np.linspace(*corners[:2], GRID)
+    return [allowed(np.union1d(whole[:, axis], fine[:, axis]), axis) for axis in (0, 1)]
+
+
+def _log_densities(
+    problem: "Problem", mode: Parameters, pair: list[Entry], across: Array, up: Array
+) -> tuple[Array, Array]:
+    """The log prior and the log likelihood, each up x across."""
+    count = len(across) * len(up)
+    points = {site: np.repeat(value[None], count, axis=0) for site, value in mode.items()}
+    for (_, site, index), values in zip(pair, np.meshgrid(across, up)):
+        points[site][:, *index] = values.ravel()
+    if "variance" in points:
+        points["sigma"] = np.sqrt(points["variance"])
+    prior = sum(log_priors(problem.prior_program(), points).values(), np.zeros(count))
+    likelihood = np.zeros(count)
+    for some in blocks(problem.count, count):
+        likelihood += problem.log_likelihood(points, problem.rows[some]).sum(axis=1)
+    return prior.reshape(len(up), -1), likelihood.reshape(len(up), -1)
+
+
+def _draw_contours(
+    ax: Any, across: Array, up: Array, surface: Array, name: str, color: str, dashes: str
+) -> None:
+    possible = surface[np.isfinite(surface)]
+    fall = np.ptp(possible) if len(possible) else 0.0
+    if fall < 1e-9:
+        ax.plot([], [], " ", label=f"{name}: flat")
+        return
+    levels = possible.max() - DROPS * min(1.0, 0.6 * fall / DROPS[0])
+    ax.contour(across, up, surface, levels, colors=color, linestyles=dashes, linewidths=1.4)
+    ax.plot([], [], color=color, linestyle=dashes, label=name)
