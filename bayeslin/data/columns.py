@@ -1,7 +1,7 @@
 """One column of any library or type, read as numbers or as category codes."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from datetime import date, time, timedelta
 from decimal import Decimal
 from numbers import Real
@@ -102,7 +102,11 @@ def encode_levels(
     levels = sorted_levels(seen) if order is None else [one for one in order if one in seen]
     codes = {level: float(code) for code, level in enumerate(levels)}
     values = np.array([codes.get(cell, np.nan) for cell in cells])
-    levels = [level.item() if isinstance(level, np.number | np.str_) else level for level in levels]
+    plain = np.number | np.bool_ | np.str_
+    levels = [
+        one.item() if isinstance(one, plain) and not isinstance(one, np.timedelta64) else one
+        for one in levels
+    ]
     if not labels:  # such as the intervals of pandas.cut, which no file could hold
         levels = [one if isinstance(one, str | int | float) else str(one) for one in levels]
     return Column(values, kind, tuple(levels))
@@ -113,13 +117,15 @@ def _is_missing(cell: Any) -> bool:
         return not cell.strip()  # how a spreadsheet's empty cell arrives
     if isinstance(cell, float | np.floating):
         return bool(np.isnan(cell))
+    if isinstance(cell, np.datetime64 | np.timedelta64):
+        return bool(np.isnat(cell))
     return cell is None or type(cell).__name__ in ("NAType", "NaTType")
 
 
 def _read_objects(cells: list[Any], name: str, labels: bool) -> Column:
-    if labels:
-        return encode_levels(cells, "text", labels=True)
     examples = {type(cell): cell for cell in reversed(cells) if not _is_missing(cell)}
+    if labels and all(isinstance(example, Hashable) for example in examples.values()):
+        return encode_levels(cells, "text", labels=True)
     for example in examples.values():
         if isinstance(example, date | time | timedelta | np.datetime64 | np.timedelta64):
             raise DataError(

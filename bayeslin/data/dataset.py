@@ -70,7 +70,7 @@ def read_dataset(
     for argument, vector in vectors.items():
         if len(vector) != count:
             raise DataError(
-                f"X has {count:,} rows but {argument!r} has {len(vector):,}. Give one value per row."
+                f"X has {count:,} rows but {argument!r} has {len(vector):,}. Give one for each row."
             )
     keep = _complete_rows(table, vectors, needs.regression, known is None, given.missing == "drop")
     if not keep.all():
@@ -110,12 +110,13 @@ def _read_sides(
         if X is not None or y is not None or frame is None or not (given.formula or formula):
             raise DataError("Give either X and y, or formula= with a data frame as data=.")
         if known and given.formula not in (None, formula and formula.text):
+            first = f"formula={formula.text!r}" if formula else "X and y"
             raise DataError(
-                f"This model was frozen with {f'formula={formula.text!r}' if formula else 'X and y'}"
-                f", not formula={given.formula!r}. Use that, or start from a new model."
+                f"This model was frozen with {first}, not formula={given.formula!r}. Use that, or "
+                "start from a new model."
             )
         formula = formula or parse_formula(
-            given.formula, frame_names(frame), needs.intercept, separate=not needs.regression
+            given.formula, _beside_trials(frame, given), needs.intercept, not needs.regression
         )
         response, formula = _formula_response(formula, frame, labels)
         return read_table(frame, formula.variables), response, formula.response[0], formula
@@ -125,16 +126,26 @@ def _read_sides(
             "formula='y ~ x', data=frame."
         )
     _check_aligned(X, y, "y")
-    table = known.read(X, copy=True) if known else read_table(X)
+    if known:
+        table = known.read(X, copy=True)
+    else:
+        frame = as_frame(X) if isinstance(given.trials, str) else None
+        table = read_table(X, None if frame is None else _beside_trials(frame, given))
     return (table, *responses.read_vector(y, "y", labels=labels), formula)
+
+
+def _beside_trials(frame: Any, given: Given) -> list[str]:
+    """The frame's columns, less one that is named as the trials and so is not a feature."""
+    trials = given.trials if isinstance(given.trials, str) else None
+    return [name for name in frame_names(frame) if name != trials]
 
 
 def _formula_response(formula: Formula, frame: Any, labels: bool) -> tuple[Column, Formula]:
     name, method = formula.response
     if method == "lookup":
         return read_series(frame_series(frame, [name])[0], name, labels=labels), formula
-    values, formula = formula.transformed_response(read_table(frame, formula.response_variables))
-    return numbers_as_levels(values) if labels else Column(values, "number"), formula
+    column, formula = formula.transformed_response(read_table(frame, formula.response_variables))
+    return numbers_as_levels(column.values) if labels and not column.levels else column, formula
 
 
 def _read_trials(given: Given, count: int) -> Array:

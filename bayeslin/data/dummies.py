@@ -5,11 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeslin._limits import require_memory
-from bayeslin._records import record
 from bayeslin.data.table import Schema, Table
 
 
-@record("dummies")
 @dataclass(frozen=True)
 class Dummies:
     """One column per level, less the first, which is the reference.

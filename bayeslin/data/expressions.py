@@ -1,80 +1,114 @@
-"""The Python expressions inside a formula: which columns they read, and whether they are safe."""
+"""The Python expressions inside a formula: which columns they read, and whether they are safe.
+
+formulaic never sees a column's own name, only a stand-in. Its way with backticks gives `a b` and
+`a-b` one name, so that their transforms would share what they learn, and it lets a column called
+`C` or `scale` hide the transform.
+"""
 
 import ast
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 from bayeslin.errors import DataError
 
+_MODULES = ("np", "contr")
+_TRANSFORMS = "log log2 log10 exp exp2 exp10 sqrt abs poly bs cr cc cs scale center standardize I C"
 _ARITHMETIC = "log log2 log10 log1p exp exp2 expm1 sqrt abs square sin cos tan tanh floor ceil"
+_CONTRASTS = ("treatment", "sum", "helmert", "diff", "poly")
 SAVED_NAMES = frozenset(
-    [
-        "log",
-        "log2",
-        "log10",
-        "exp",
-        "exp2",
-        "exp10",
-        "sqrt",
-        "abs",
-        "poly",
-        "bs",
-        "cr",
-        "cc",
-        "cs",
-        "scale",
-        "center",
-        "standardize",
-        "I",
-        "C",
-        "Q",
-    ]
-    + ["Treatment", "Sum", "Helmert", "Diff", "Poly"]
-    + [f"contr.{name}" for name in ["treatment", "sum", "helmert", "diff", "poly"]]
+    _TRANSFORMS.split()
+    + [name.title() for name in _CONTRASTS]
+    + [f"contr.{name}" for name in _CONTRASTS]
     + [f"np.{name}" for name in f"{_ARITHMETIC} minimum maximum power where clip pi e".split()]
 )
 _PLAIN_SYNTAX = (
     ast.Expression | ast.BinOp | ast.UnaryOp | ast.Compare | ast.List | ast.Tuple | ast.keyword
 ) | (ast.operator | ast.unaryop | ast.cmpop | ast.Load)
 
+# The last two choices step over plain strings, in which a backtick means nothing.
+_QUOTED = re.compile(r"""`([^`]*)`|\bQ\(\s*(?:"([^"]*)"|'([^']*)')\s*\)|"[^"]*"|'[^']*'""")
 
-def parse(expression: str) -> tuple[ast.Expression, dict[str, str]]:
-    """The tree that formulaic would evaluate, and its stand-ins for names in backticks."""
-    from formulaic.utils.code import sanitize_variable_names
 
-    aliases: dict[str, str] = {}
-    return ast.parse(sanitize_variable_names(expression, {}, aliases), mode="eval"), aliases
+class Unquoted(NamedTuple):
+    """Text in which each name in backticks or `Q()` has been replaced by an identifier."""
+
+    text: str
+    names: dict[str, str]  # the column that each identifier means
+    written: dict[str, str]  # and how it was first written
+
+
+def unquote(text: str) -> Unquoted:
+    identifiers: dict[str, str] = {}
+    written: dict[str, str] = {}
+
+    def hide(match: re.Match[str]) -> str:
+        if match.lastindex is None:
+            return match[0]
+        identifier = identifiers.setdefault(match[match.lastindex], f"_quoted_{len(identifiers)}_")
+        written.setdefault(identifier, match[0])
+        return f" {identifier} "
+
+    hidden = _QUOTED.sub(hide, text).strip()
+    return Unquoted(hidden, {value: key for key, value in identifiers.items()}, written)
+
+
+def substitute(text: str, replacements: dict[str, str]) -> str:
+    """Make all the replacements in one pass, preferring the longest."""
+    if not replacements:
+        return text
+    pattern = "|".join(map(re.escape, sorted(replacements, key=len, reverse=True)))
+    return re.sub(pattern, lambda match: replacements[match[0]], text)
+
+
+def stand_in(column: str, columns: Sequence[str]) -> str:
+    return f"_column_{columns.index(column)}_"
+
+
+def _variables(tree: ast.AST) -> Iterator[ast.Name]:
+    """The names that are neither called nor a module."""
+    nodes = list(ast.walk(tree))
+    skipped = [node.func for node in nodes if isinstance(node, ast.Call)] + [
+        node.value
+        for node in nodes
+        if isinstance(node, ast.Attribute) and ast.unparse(node.value) in _MODULES
+    ]
+    return (node for node in nodes if isinstance(node, ast.Name) and node not in skipped)
 
 
 def columns_read(expression: str, available: Collection[str]) -> list[tuple[str, bool]]:
     """Each name that must be a column, and whether it is there as `C(name)`."""
-    tree, aliases = parse(expression)
-    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
-    functions = {id(call.func) for call in calls}
-    in_category = {id(call.args[0]) for call in calls if _is_call(call, "C")}
-    found = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Name) and id(node) not in functions:
-            name = aliases.get(node.id, node.id)
-            if name in available or name not in {*SAVED_NAMES, "np", "contr"}:
-                found.append((name, id(node) in in_category))
-        elif isinstance(node, ast.Call) and _is_call(node, "Q"):
-            found.append((str(getattr(node.args[0], "value", "")), id(node) in in_category))
-    return found
+    text, quoted, _ = unquote(expression)
+    tree = ast.parse(text, mode="eval")
+    in_category = [
+        node.args[0]
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "C" and node.args
+    ]
+    return [
+        (quoted.get(node.id, node.id), node in in_category)
+        for node in _variables(tree)
+        if node.id in available or node.id not in SAVED_NAMES
+    ]
 
 
-def _is_call(call: ast.Call, name: str) -> bool:
-    return isinstance(call.func, ast.Name) and call.func.id == name and bool(call.args)
+def with_stand_ins(expression: str, columns: Sequence[str]) -> str:
+    """The code that is evaluated for an expression."""
+    text, quoted, _ = unquote(expression)
+    tree = ast.parse(text, mode="eval")
+    for node in _variables(tree):
+        if (name := quoted.get(node.id, node.id)) in columns:
+            node.id = stand_in(name, columns)
+    return ast.unparse(tree)
 
 
-def check_safe(expression: str, columns: Collection[str]) -> None:
-    """Allow only arithmetic on columns and constants, and the transforms in `SAVED_NAMES`."""
-    tree, aliases = parse(expression)
+def is_safe(expression: str, columns: Sequence[str]) -> bool:
+    """Whether it has only arithmetic on columns and constants, and the `SAVED_NAMES`."""
+    names = SAVED_NAMES | {stand_in(column, columns) for column in columns}
 
-    def is_safe(node: ast.AST) -> bool:
-        if isinstance(node, ast.Name):
-            return aliases.get(node.id, node.id) in columns or node.id in SAVED_NAMES
-        if isinstance(node, ast.Attribute):
-            return ast.unparse(node) in SAVED_NAMES
+    def allowed(node: ast.AST) -> bool:
+        if isinstance(node, ast.Name | ast.Attribute):
+            return ast.unparse(node) in names
         if isinstance(node, ast.Constant):
             # formulaic pastes a call's text into a string of code, so a quote could break out.
             return isinstance(node.value, int | float | None) or (
@@ -82,9 +116,13 @@ def check_safe(expression: str, columns: Collection[str]) -> None:
             )
         listed = isinstance(node, ast.Call) and ast.unparse(node.func) in SAVED_NAMES
         children = ast.iter_child_nodes(node)
-        return (listed or isinstance(node, _PLAIN_SYNTAX)) and all(map(is_safe, children))
+        return (listed or isinstance(node, _PLAIN_SYNTAX)) and all(map(allowed, children))
 
-    if not is_safe(tree):
+    return allowed(ast.parse(with_stand_ins(expression, columns), mode="eval"))
+
+
+def check_safe(expression: str, columns: Sequence[str]) -> None:
+    if not is_safe(expression, columns):
         raise DataError(
             f"The formula's term {expression!r} cannot be in a saved file, because loading it "
             "would run code. Compute it as a column of the frame, or write it with arithmetic "

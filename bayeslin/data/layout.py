@@ -1,5 +1,6 @@
 """How a user's table becomes a model's arrays, fixed at the first fit."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -57,6 +58,8 @@ class Layout:
                 require_memory(np.prod(table.values.shape, dtype=float), "X as an array", remedy)
                 table = replace(table, values=table.values.toarray())
             table = Dummies(self.intercept).apply(table)
+        if table.schema != source and table.schema != self.features:
+            _require_distinct(table.schema.names)
         return table, replace(self, source=source, features=table.schema, formula=formula)
 
     def references(self) -> dict[str, Any]:
@@ -65,10 +68,10 @@ class Layout:
             return {}
         if not self.formula:
             return Dummies(self.intercept).references(self.source)
-        found = {}
+        found, features = {}, "\n".join(self.features.names)
         for name, levels in self.formula.categories.items():
-            left_out = [one for one in levels if f"{name}[T.{one}]" not in self.features.names]
-            if len(left_out) == 1:
+            left_out = [one for one in levels if f"{name}[T.{one}]" not in features]
+            if len(left_out) == 1 and f"{name}[{left_out[0]}]" not in features:
                 found[name] = left_out[0]
         return found
 
@@ -92,6 +95,14 @@ class Layout:
         classes = self.classes or ()
         plain = len({type(label) for label in classes}) == 1 and np.isscalar(classes[0])
         return (np.array(classes) if plain else np.fromiter(classes, dtype=object))[codes]
+
+
+def _require_distinct(names: tuple[str, ...]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise DataError(
+            f"More than one feature would be named {listing(repeated)} once levels and terms are "
+            "written out. Rename a column or a level."
+        )
 
 
 def check_finite(table: Table) -> bool:

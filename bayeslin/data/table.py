@@ -186,6 +186,9 @@ def read_table(X: Any, wanted: Sequence[str] | None = None, *, copy: bool = True
     frame = as_frame(X)
     if frame is not None:
         return _read_frame(frame, wanted)
+    if is_frame_or_series(X) and hasattr(type(X), "to_frame"):  # a Series with no name
+        table = _read_frame(X.to_frame(name="x0"), None)
+        return replace(table, schema=replace(table.schema, given_names=None))
     if sparse.issparse(X):
         if X.ndim != 2 or X.dtype.kind == "c":
             raise DataError("A sparse X must hold real numbers in rows and columns. Convert it.")
@@ -198,11 +201,11 @@ def read_table(X: Any, wanted: Sequence[str] | None = None, *, copy: bool = True
             f"X has shape {array.shape}. It must be rows x columns, with at least one column."
         )
     array = array[:, None] if array.ndim == 1 else array
-    width, index = array.shape[1], pandas_index(X)
+    width = array.shape[1]
     if array.dtype.kind in "biuf":
         schema = Schema(width, booleans=tuple(range(width)) if array.dtype.kind == "b" else ())
-        return Table(array.astype(float, order="C", copy=copy), schema, index=index)
-    return from_columns([read_array(array[:, j], f"x{j}") for j in range(width)], None, index)
+        return Table(array.astype(float, order="C", copy=copy), schema)
+    return from_columns([read_array(array[:, j], f"x{j}") for j in range(width)], None, None)
 
 
 def _is_canonical(X: Any) -> bool:

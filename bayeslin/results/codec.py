@@ -1,11 +1,14 @@
 """Records as JSON and arrays. Decoding builds only registered records and NumPyro distributions."""
 
+import contextlib
+import copy
 import dataclasses
 import datetime
 import inspect
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 import numpyro.distributions as dist
 from scipy import sparse
@@ -15,20 +18,23 @@ from bayeslin._records import RECORDS, UserExtensible
 from bayeslin.errors import DataError
 
 INLINE_VALUES = 8  # smaller arrays, the empty ones among them, go into the JSON
+MATRICES = ("covariance_matrix", "precision_matrix", "scale_tril")
 
 
 def constructor_arguments(distribution: dist.Distribution) -> dict[str, Any]:
     """What would rebuild a NumPyro distribution."""
     if isinstance(distribution, dist.MultivariateNormal):
-        names = ["loc", "scale_tril"]
+        # NumPyro derives the other matrices in float32, so the widest is the one it was given.
+        held = [name for name in MATRICES if vars(distribution).get(name) is not None]
+        names = ["loc", max(held, key=lambda name: vars(distribution)[name].dtype.itemsize)]
     else:
-        names = [name for name in inspect.signature(type(distribution).__init__).parameters][1:]
+        names = list(inspect.signature(type(distribution).__init__).parameters)[1:]
     found = {name: getattr(distribution, name, None) for name in names if name != "validate_args"}
     return {name: value for name, value in found.items() if value is not None}
 
 
 class Encoder:
-    """Collects the large arrays in `arrays`. With `strict`, refuses whatever could not be loaded."""
+    """Collects the large arrays in `arrays`. With `strict`, refuses what would not load."""
 
     def __init__(self, strict: bool = True) -> None:
         self.arrays: list[Array] = []
@@ -36,7 +42,8 @@ class Encoder:
         self._tags = {cls: tag for tag, cls in RECORDS.items()}
 
     def encode(self, value: Any) -> Any:
-        value = value.item() if isinstance(value, np.generic) else value
+        if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+            value = value.item()
         if value is None or isinstance(value, bool | int | float | str):
             return value
         if isinstance(value, list):
@@ -53,21 +60,29 @@ class Encoder:
             }
             return {"record": self._tags[type(value)], "fields": fields}
         if isinstance(value, UserExtensible):
-            return {"user": type(value).__name__}
+            return {"user": type(value).__name__, "attributes": self._attributes(value)}
         if isinstance(value, dist.Distribution):
             return self._distribution(value)
         if sparse.issparse(value):
             return {"csr": self.encode([value.data, value.indices, value.indptr, value.shape])}
-        if hasattr(value, "dtype") and np.dtype(value.dtype).kind in "biuf":
+        if isinstance(value, np.ndarray | jax.Array) and value.dtype.kind in "biuf":
             return self._array(np.asarray(value))
         if type(value) is datetime.date:
             return {"date": value.isoformat()}
         if not self.strict:
             return repr(value)
         raise DataError(
-            f"{value!r}, of type {type(value).__name__}, cannot be saved. Labels and levels must be "
-            "text, numbers or booleans, and priors built from plain NumPyro distributions."
+            f"{value!r}, of type {type(value).__name__}, cannot be saved. Labels must be text, "
+            "numbers, booleans, dates or tuples of these: convert them, as with y.astype(str)."
         )
+
+    def _attributes(self, instance: Any) -> dict[str, Any]:
+        """Those that a file can hold. The others will come from the instance given to `load`."""
+        found = {}
+        for name, value in vars(instance).items():
+            with contextlib.suppress(DataError):
+                found[name] = self.encode(value)
+        return found
 
     def _array(self, array: Array) -> Any:
         if array.size <= INLINE_VALUES:
@@ -83,14 +98,20 @@ class Encoder:
 
     def _distribution(self, value: dist.Distribution) -> Any:
         name = type(value).__name__
+        refusal = DataError(
+            f"A prior of type {name} cannot be saved. Use a distribution from NumPyro that is made "
+            "from numbers alone, as HalfNormal(1) is; for a flat scale write 'flat'."
+        )
+        arguments = constructor_arguments(value)
         if self.strict and _distribution_type(name) is not type(value):
-            raise DataError(
-                f"A prior of type {name} cannot be saved. Use one from numpyro.distributions."
-            )
-        return {
-            "distribution": name,
-            "arguments": {k: self.encode(v) for k, v in constructor_arguments(value).items()},
-        }
+            raise refusal
+        try:
+            encoded = {key: self.encode(item) for key, item in arguments.items()}
+            if self.strict:
+                inspect.signature(type(value).__init__).bind(value, **arguments)
+        except (DataError, TypeError):
+            raise refusal from None
+        return {"distribution": name, "arguments": encoded}
 
 
 def _distribution_type(name: str) -> Any:
@@ -126,9 +147,10 @@ def decode(value: Any, arrays: Any, supplied: Sequence[Any] = ()) -> Any:
             return _distribution_type(name)(**{key: inner(item) for key, item in arguments.items()})
         case {"record": tag, "fields": fields}:
             return _record(RECORDS[tag], {name: inner(item) for name, item in fields.items()})
-        case {"user": name}:
-            for instance in supplied:
+        case {"user": name, "attributes": attributes}:
+            for instance in map(copy.copy, supplied):
                 if type(instance).__name__ == name:
+                    vars(instance).update({key: inner(item) for key, item in attributes.items()})
                     return instance
             raise DataError(
                 f"This fit uses your own family {name}, whose code is not in the file. Pass it: "

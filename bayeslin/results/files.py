@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from bayeslin._common import Array
+from bayeslin.data.arguments import check_flag
 from bayeslin.errors import BayeslinError, DataError, ImproperPosteriorError
 from bayeslin.inference.runtime import float64
 from bayeslin.results import codec
@@ -27,18 +28,21 @@ MOST_OPTIONAL_DRAWS = 10_000_000  # values; beyond this, draws that can be made 
 def save(fit: Fit, path: str | os.PathLike[str], rows: bool) -> None:
     import xarray
 
+    check_flag("rows", rows)
     problem = fit._problem
     if not rows:
         problem = problem.without_rows()
     elif problem.batches:
         problem = replace(problem, batches=((problem.rows, problem.layout),))
+    # An exact solution is found again from the rows, and can then leave one of them out.
+    solution = None if fit.method == "exact" and problem.batches else fit._solution
     state = {
         "model": fit.posterior.model,
         "problem": problem,
         "dropped": fit.posterior._dropped,
         "method": fit.method,
         "converged": fit.converged,
-        "solution": fit._solution and fit._solution.portable(),
+        "solution": solution and solution.portable(),
         "mode": fit._mode,
         "history": fit._history,
         "plan": fit._plan,
@@ -98,20 +102,23 @@ def load(path: str | os.PathLike[str], *, families: Sequence[Any] = ()) -> Fit:
         tree = xarray.load_datatree(Path(path), engine="h5netcdf")
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise DataError(
-            f"{shown} is not a netCDF file, or is cut short or damaged ({error}). Copy or save it again."
+            f"{shown} is not a netCDF file, or is cut short or damaged ({error}). Copy or save "
+            "it again."
         ) from None
     version = tree[GROUP].attrs.get("format_version") if GROUP in tree.children else None
     if version is None:
         raise DataError(
             f"{shown} was not written by Fit.save(). Open it with ArviZ or xarray instead."
         )
-    if version != FORMAT:
+    if not np.array_equal(version, FORMAT):
         raise DataError(
-            f"{shown} has format {version}, which is newer than this release reads ({FORMAT}). Upgrade bayeslin."
+            f"{shown} has format {version}, which is newer than this release reads ({FORMAT}). "
+            "Upgrade bayeslin."
         )
-    supplied = families if isinstance(families, Sequence) else [families]
+    listed = families if isinstance(families, Sequence) else [families]
+    supplied = [one() if isinstance(one, type) else one for one in listed]
     try:
-        return _rebuild(tree, [one() if isinstance(one, type) else one for one in supplied])
+        return _rebuild(tree, supplied)
     except BayeslinError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, IndexError, SyntaxError) as error:

@@ -1,0 +1,116 @@
+"""Tables as people have them give the clean result, or a message with the column and a value."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from helpers import assert_same_parameters
+
+import bayeslin as bl
+
+RIDGE = bl.RidgeRegression(precision=1.0, sigma=1.0)
+CLASSIFIERS = [bl.LogisticRegression(precision=1.0), bl.NaiveBayes()]
+Y = [0, 1] * 6
+DAYS = pd.date_range("2024-01-01", periods=3)
+
+MESSY = {
+    "decimal comma": (["3,5", "4,25", "1"] * 4, "numbers as text, such as '3,5'"),
+    "thousands": (["1,200", "950", "12"] * 4, "numbers as text, such as '1,200'"),
+    "spaced thousands": (["1\u00a0200", "950", "12"] * 4, "numbers as text"),
+    "percent": (["12%", "7%", "3.5%"] * 4, "numbers as text, such as '12%'"),
+    "currency": (["$12", "$7", "($3)"] * 4, "numbers as text"),
+    "plain digits": (["1", "2", "3"] * 4, "numbers as text, such as '1'"),
+    "stray mark": (["1.5", "2", "?"] * 4, r"numbers as text, such as '\?'"),
+    "mostly marks": (["?"] * 10 + ["1.5", "2"], r"numbers as text, such as '\?'"),
+    "one number and a mark": (["1", "?"] * 6, r"numbers as text, such as '\?'"),
+    "units": ([f"{one} kg" for one in range(12)], "numbers as text, such as '0 kg'"),
+    "case": (["red", "Red", "blue"] * 4, "both 'Red' and 'red'"),
+    "spaces": (["red", "red ", "blue"] * 4, "both 'red' and 'red '"),
+    "accents": (["caf\u00e9", "cafe\u0301", "tea"] * 4, "has both"),
+    "dates as text": (["2024-01-05", "2024-02-01"] * 6, "dates .* such as '2024-01-05'"),
+    "months in words": (["5 Jan 2024", "1 Feb 2024"] * 6, "dates .* such as '1 Feb 2024'"),
+    "identifier": ([f"row-{one}" for one in range(12)], "12 levels in 12 rows, such as 'row-0'"),
+    "dates": (list(DAYS) * 4, "dates or times, such as 2024-01-01"),
+    "durations": (list(DAYS - DAYS[0]) * 4, "dates or times"),
+}
+
+
+@pytest.fixture(params=[RIDGE, *CLASSIFIERS], ids=lambda model: type(model).__name__)
+def model(request):
+    return request.param
+
+
+@pytest.mark.parametrize("kind", MESSY)
+def test_a_doubtful_column_is_named_unless_its_type_says_categorical(model, kind):
+    values, message = MESSY[kind]
+    X = pd.DataFrame({"x": np.arange(12.0), "odd": values})
+    for table in (X, pl.from_pandas(X)):
+        with pytest.raises(bl.DataError, match=f"'odd' .*{message}"):
+            model.condition(table, Y)
+    with pytest.raises(bl.DataError, match=f"'odd' .*{message}"):
+        model.condition(formula="y ~ x + odd", data=X.assign(y=Y))
+    declared = X.astype({"odd": "category"})
+    fit = model.condition(declared, Y).laplace()
+    assert len(fit.features) == (2 if model is CLASSIFIERS[1] else len(set(values)))
+    assert fit.predict(declared).shape == (12,)
+
+
+def test_a_mark_among_numbers_in_an_object_column(model):
+    with pytest.raises(bl.DataError, match=r"'x' holds numbers as text, such as '\?'"):
+        model.condition(pd.DataFrame({"x": [1.5, 2, "?"] * 4}), Y)
+
+
+@pytest.mark.parametrize("levels", [["5mg", "10mg"], ["A1", "B2"], ["1st", "2nd"], ["0-9", "10+"]])
+def test_ordinary_levels_with_digits_pass(levels):
+    assert len(RIDGE.condition(pd.DataFrame({"g": levels * 6}), Y).exact().features) == 1
+
+
+def test_a_response_held_as_text_is_refused_by_ridge():
+    with pytest.raises(bl.DataError, match=r"'price' holds text .* '3,5'"):
+        RIDGE.condition([1, 2, 3], pd.Series(["1", "3,5", "2"], name="price"))
+
+
+@pytest.mark.parametrize("classifier", CLASSIFIERS, ids=repr)
+@pytest.mark.parametrize("other", ["Yes", " yes", "yes\u00a0"])
+def test_labels_that_differ_in_case_or_spaces(classifier, other):
+    y = pd.Series(["no", "yes", other] * 4, name="answer")
+    with pytest.raises(bl.DataError, match="'answer' has both"):
+        classifier.condition(np.arange(12), y)
+    assert len(classifier.condition(np.arange(12), y.astype("category")).laplace().classes) == 3
+
+
+def test_empty_rows_are_counted_and_can_be_dropped(model):
+    clean = "x,g,y\n1,a,0\n2,b,1\n4,a,1\n3,b,0\n"
+    rows, padded = (pd.read_csv(io.StringIO(text)) for text in (clean, clean + ",,\n, ,\n"))
+    with pytest.raises(bl.DataError, match=r'row 4\. 2 of 6 rows .* missing="drop"'):
+        model.condition(padded[["x", "g"]], padded.y)
+    fit = model.condition(padded[["x", "g"]], padded.y, missing="drop").optimize()
+    assert_same_parameters(fit.map, model.condition(rows[["x", "g"]], rows.y).optimize().map)
+
+
+@pytest.mark.parametrize("blank", [np.nan, None, "", " ", pd.NA])
+def test_an_empty_column_is_named_even_when_rows_may_be_dropped(model, blank):
+    with pytest.raises(bl.DataError, match="'notes' is empty"):
+        model.condition(pd.DataFrame({"x": range(12), "notes": blank}), Y, missing="drop")
+
+
+@pytest.mark.parametrize("names", [["a", "a"], [1, "1"]])
+def test_duplicated_column_names(model, names):
+    with pytest.raises(bl.DataError, match=f"More than one column is named '{names[1]}'"):
+        model.condition(pd.DataFrame(np.ones((12, 2)), columns=names), Y)
+
+
+def test_indexes_that_disagree(model):
+    X, y = pd.DataFrame({"x": np.arange(12.0)}), pd.Series(Y)
+    with pytest.raises(bl.DataError, match="at position 0 X has 0 and y has 11"):
+        model.condition(X, y[::-1])
+    backwards = model.condition(X[::-1], y[::-1]).optimize().map
+    assert_same_parameters(backwards, model.condition(X, y).optimize().map, 1e-7, 1e-9)
+
+
+def test_a_message_names_a_row_as_the_frame_does():
+    X = pd.DataFrame({"x": [1.0, np.inf]}, index=["ann", "bob"])
+    with pytest.raises(bl.DataError, match="in row 'bob'"):
+        RIDGE.condition(X, [0, 1])
