@@ -2,13 +2,13 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from bayeslin._common import Array
+from bayeslin._common import Array, listing
 from bayeslin._progress import progress_bar
 from bayeslin.data.arguments import check_choice, check_count
 from bayeslin.data.dataset import Dataset, Given
@@ -23,19 +23,15 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def _plug_in(posterior: Posterior) -> Fit:
-    return (
-        posterior.optimize()
-        if posterior._problem.statistics is None
-        else posterior.exact().at_map()
-    )
+METHODS = ("map", "averaged")
 
 
-def _averaged(posterior: Posterior) -> Fit:
-    return posterior.laplace() if posterior._problem.statistics is None else posterior.exact()
+class _Entry(NamedTuple):
+    """A model, the whole data as it reads them, and the way to predict under each of its names."""
 
-
-METHODS: dict[str, Callable[[Posterior], Fit]] = {"map": _plug_in, "averaged": _averaged}
+    model: Model
+    dataset: Dataset
+    methods: dict[str, str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,7 +87,8 @@ def learning_curve(
     ----------
     models
         Names to models, which predict with their MAP, or to pairs `(model, "averaged")`, which
-        average over the posterior: the exact one, or Laplace's for logistic regression.
+        average over the posterior: the exact one, or Laplace's for logistic regression. That
+        Gaussian is symmetric, so with two classes it moves the probabilities but not the labels.
     loss
         As for `Fit.risk`.
     test_size
@@ -101,13 +98,16 @@ def learning_curve(
 
     splits, test_size = check_count("splits", splits, 2), check_count("test_size", test_size)
     rng, entries = np.random.default_rng(check_count("seed", seed, 0)), _entries(models, X, y)
-    first = next(iter(entries.values()))[1]
+    first = entries[0].dataset
     classes, count = first.layout.classes, len(first.rows)
     loss = choose_loss(loss, classes is not None)
-    sizes = [check_count("sizes", size, len(classes or (0,))) for size in sizes]
+    if not isinstance(sizes, Iterable):
+        raise DataError(f"sizes={sizes!r} is not a list. Give the training sizes, as [10, 20, 40].")
+    sizes = list(dict.fromkeys(check_count("sizes", size, len(classes or (0,))) for size in sizes))
     if not sizes or max(sizes) >= count:
         raise DataError(
-            f"sizes must list at least one size, each below the {count:,} rows, to leave some to test on."
+            f"sizes={sizes} must list at least one size, each below the {count:,} rows, to leave "
+            "some to test on."
         )
 
     records = []
@@ -120,8 +120,10 @@ def learning_curve(
         for size in sizes:
             for split in range(splits):
                 train, test = _split(first.rows.y, classes is not None, size, test_size, rng)
-                risks = _risks(entries, train, test, loss)
-                records += [(name, size, split, risk) for name, risk in risks.items()]
+                risks: dict[str, float] = {}
+                for entry in entries:
+                    risks |= _risks(entry, train, test, loss)
+                records += [(name, size, split, risks[name]) for name in models]
                 bar.update()
     if caught:
         message, _ = Counter(str(one.message) for one in caught).most_common(1)[0]
@@ -129,39 +131,49 @@ def learning_curve(
     return LearningCurve(pd.DataFrame(records, columns=["model", "size", "split", "risk"]), loss)
 
 
-def _entries(models: Any, X: Any, y: Any) -> dict[str, tuple[Model, Dataset, str]]:
-    """Each model with the whole data, read and checked once, and its way of predicting."""
-    entries = {}
-    for name, entry in models.items() if isinstance(models, Mapping) else [(None, None)]:
-        model, method = entry if isinstance(entry, tuple) else (entry, "map")
+def _entries(models: Any, X: Any, y: Any) -> list[_Entry]:
+    """The data is read and checked once for each model, however many names it has."""
+    entries: dict[int, _Entry] = {}
+    for name, given in models.items() if isinstance(models, Mapping) else [(None, None)]:
+        model, method = given if isinstance(given, tuple) and len(given) == 2 else (given, "map")
         if not isinstance(model, Model):
             raise DataError("models must map names to models, as {'naive Bayes': bl.NaiveBayes()}.")
-        check_choice("the way to predict", method, tuple(METHODS))
-        dataset = model._read(Given(X, y))
-        model._problem(dataset, model._frozen and model._frozen.prior)
-        entries[name] = model, dataset, method
-    if len({dataset.layout.classes for _, dataset, _ in entries.values()}) != 1:
+        check_choice("the way to predict", method, METHODS)
+        if id(model) not in entries:
+            dataset = model._read(Given(X, y))
+            _conditioned(model, dataset)  # refuses values that the model cannot have produced
+            entries[id(model)] = _Entry(model, dataset, {})
+        entries[id(model)].methods[name] = method
+    if len({entry.dataset.layout.classes for entry in entries.values()}) != 1:
         raise DataError("models must be all classifiers or all regressions, and at least one.")
-    return entries
+    return list(entries.values())
 
 
-def _risks(
-    entries: dict[str, tuple[Model, Dataset, str]], train: Array, test: Array, loss: str
-) -> dict[str, float]:
-    risks, posteriors = {}, {}
-    for name, (model, dataset, method) in entries.items():
-        try:
-            if id(model) not in posteriors:
-                part = dataset._replace(rows=dataset.rows[train], table=None)  # type: ignore[arg-type]
-                problem = model._problem(part, model._frozen and model._frozen.prior)
-                posteriors[id(model)] = Posterior(model, problem), dataset.rows[test]
-            posterior, held_out = posteriors[id(model)]
-            risks[name] = empirical_risk(METHODS[method](posterior), held_out, loss).mean
-        except BayeslinError as error:
-            raise type(error)(
-                f"{name!r} failed on a training set of {len(train)} rows. {error}"
-            ) from None
-    return risks
+def _conditioned(model: Model, dataset: Dataset) -> Posterior:
+    return Posterior(model, model._problem(dataset, model._frozen and model._frozen.prior))
+
+
+def _solved(posterior: Posterior, averaged: bool) -> Fit:
+    """By a method that compiles nothing. With no sufficient statistics there is no closed form."""
+    if posterior._problem.statistics is not None:
+        return posterior.exact()
+    return posterior.laplace() if averaged else posterior.optimize()
+
+
+def _risks(entry: _Entry, train: Array, test: Array, loss: str) -> dict[str, float]:
+    model, dataset, methods = entry
+    training = dataset._replace(rows=dataset.rows[train], table=None)  # type: ignore[arg-type]
+    held_out = dataset.rows[test]
+    try:
+        fit = _solved(_conditioned(model, training), "averaged" in methods.values())
+        return {
+            name: empirical_risk(fit.at_map() if method == "map" else fit, held_out, loss).mean
+            for name, method in methods.items()
+        }
+    except BayeslinError as error:
+        raise type(error)(
+            f"{listing(methods)} failed on a training set of {len(train)} rows. {error}"
+        ) from None
 
 
 def _split(

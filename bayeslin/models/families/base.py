@@ -6,6 +6,8 @@ A family says what T, eta, A and h are, and how data updates its conjugate prior
     predictive density      h(x) Z(posterior updated by x) / Z(posterior), Z being the normaliser
 """
 
+import functools
+import operator
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Self
 
@@ -15,6 +17,7 @@ import numpyro
 from scipy import sparse
 
 from bayeslin._common import Array, Matrix, Numeric
+from bayeslin._limits import blocks
 from bayeslin._records import UserExtensible
 from bayeslin.inference.runtime import float64
 from bayeslin.models.conjugate.base import Values
@@ -88,24 +91,27 @@ class ExponentialFamily(UserExtensible, ABC):
 
     @property
     def _measure(self) -> str:
-        """What h(x) is a density with respect to. Evidences in different measures cannot be ranked."""
+        """What h(x) is a density against. Evidences in different measures cannot be ranked."""
         return "continuous" if self.in_support(np.array([[0.5]])).all() else "counting"
 
     def _with_levels(self, levels: tuple[Any, ...]) -> Self:
         return self
 
     def _axes(self, names: tuple[Any, ...]) -> list[dict[str, Any]]:
-        """The axes of each parameter. "class" is filled in, and the others get the group's name."""
+        """Each parameter's axes. "class" is filled in, and the others get the group's name."""
         return [{"class": None, "feature": names} for _ in self.parameters]
 
-    def _statistics(self, x: Matrix, y: Array, classes: int) -> Any:
+    def _filled(self, x: Matrix) -> list[Matrix]:
+        """T(x) and log h(x), with 0 for a missing value."""
         cells = x.data if sparse.issparse(x) else x
         with np.errstate(all="ignore"):
-            parts = [
-                np.where(np.isnan(cells), 0, part(cells))
+            return [
+                with_cells(x, np.where(np.isnan(cells), 0, part(cells)))
                 for part in (self.sufficient, self.log_base)
             ]
-        total, log_base = (class_sums(with_cells(x, part), y, classes) for part in parts)
+
+    def _statistics(self, x: Matrix, y: Array, classes: int) -> Any:
+        total, log_base = (class_sums(part, y, classes) for part in self._filled(x))
         count, missing = np.bincount(y, minlength=classes)[:, None] + 0 * total, split_missing(x)[1]
         count = count if missing is None else count - class_sums(missing, y, classes)
         return Sums(count, total, log_base.sum(axis=1))
@@ -158,7 +164,7 @@ class ExponentialFamily(UserExtensible, ABC):
         """Which columns can say anything about the class; None for all."""
         return None
 
-    def _restricted(self, columns: Array, *parameters: Array) -> Values:
+    def _restricted(self, columns: Any, *parameters: Array) -> Values:
         """The parameters of the marginal distribution of some columns."""
         return tuple(parameter[..., columns] for parameter in parameters)
 
@@ -173,22 +179,46 @@ class ExponentialFamily(UserExtensible, ABC):
 
         return term
 
+    def _by_columns(self, function: Any, x: Matrix, parameters: Values) -> Array:
+        """Add up `function` over blocks of columns, so that no copy of all the draws is made."""
+        parts = list(blocks(x.shape[1], parameters[0][..., 0].size))
+        if len(parts) == 1:
+            return function(x, *parameters)
+        return functools.reduce(
+            operator.iadd,
+            (function(x[:, some], *self._restricted(some, *parameters)) for some in parts),
+        )
+
     def _log_density(self, x: Matrix, *parameters: Array) -> Array:
         """Rows x draws x classes."""
-        return sum_over_columns(x, self._cell_term(*parameters), parameters[0][..., 0].size)
+        return self._by_columns(self._block_density, x, parameters)
+
+    def _block_density(self, x: Matrix, *parameters: Array) -> Array:
+        """T(x) . eta - A(eta) + log h(x), as products of matrices."""
+        shape = parameters[0].shape[:-1]
+        natural, partition = (
+            part.reshape(-1, x.shape[1]).T for part in self._linear_form(*parameters)
+        )
+        if not np.isfinite(natural).all():  # a parameter at its limit, where 0 x inf must be 0
+            return sum_over_columns(x, self._cell_term(*parameters), natural.shape[1])
+        (statistic, log_base), missing = self._filled(x), split_missing(x)[1]
+        scores = statistic @ natural - partition.sum(axis=0) + log_base.sum(axis=1)[:, None]
+        return (scores if missing is None else scores + missing @ partition).reshape(-1, *shape)
 
     def _log_average(self, x: Matrix, *parameters: Array) -> Array:
         """Rows x 2 x classes: the log density averaged over draws, and how many averages are shaky.
 
         Columns are independent under the posterior, so each is averaged alone.
         """
-        term = self._cell_term(*parameters)
-        return sum_over_columns(
-            x, lambda *cells: average_over_draws(term(*cells)), parameters[0][..., 0].size
-        )
+
+        def block(values: Matrix, *some: Array) -> Array:
+            term, room = self._cell_term(*some), some[0][..., 0].size
+            return sum_over_columns(values, lambda *cells: average_over_draws(term(*cells)), room)
+
+        return self._by_columns(block, x, parameters)
 
     def _log_predictive(self, x: Matrix, posterior: Any, own: Array | None = None) -> Array:
-        """Rows x classes. `own` is the class in which each row was counted, to take it out first."""
+        """Rows x classes. `own` is the class that counted each row, to take it out first."""
         classes = len(posterior.has_mode())
 
         def scores(remove: bool) -> Array:

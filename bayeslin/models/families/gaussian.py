@@ -19,7 +19,6 @@ from bayeslin.models.conjugate.normal_inverse_gamma import NormalInverseGamma
 from bayeslin.models.families.base import ExponentialFamily
 from bayeslin.models.families.settings import Settings
 from bayeslin.models.families.statistics import Moments, class_moments, class_sums, overall_moments
-from bayeslin.results.mixture import normal_log_density
 
 MEAN_ROWS, VARIANCE_ROWS = 0.01, 1.0
 VARIANCE_SHARE = 0.1  # of the column's variance: a class's own is often far the smaller
@@ -125,7 +124,22 @@ class Gaussian(Settings, ExponentialFamily):
         return statistics.varies()
 
     def _cell_term(self, mean: Array, variance: Array) -> Any:
-        return lambda x, _: normal_log_density(x, mean[:, None], self._per_class(variance)[:, None])
+        variance = self._per_class(variance)[:, None]
+        height, steepness = -(LOG_2PI + np.log(variance)) / 2, 0.5 / variance
+        return lambda x, _: height - steepness * (x - mean[:, None]) ** 2
+
+    def _block_density(self, x: Array, mean: Array, variance: Array) -> Array:
+        """The square is expanded about each class's first draw, so that it loses no digits."""
+        variance, present = np.broadcast_to(self._per_class(variance), mean.shape), ~np.isnan(x)
+        scores, counted = np.empty((len(x), *mean.shape[:2])), present.astype(float)
+        for label in range(mean.shape[1]):
+            gaps = np.where(present, x - mean[0, label], 0)
+            shifts, precision = mean[:, label] - mean[0, label], 1 / variance[:, label]
+            constants = shifts**2 * precision + LOG_2PI - np.log(precision)
+            with np.errstate(over="ignore"):
+                squares = gaps**2 @ precision.T - 2 * gaps @ (shifts * precision).T
+            scores[..., label] = -(squares + counted @ constants.T) / 2
+        return scores
 
     def _log_predictive(
         self, x: Array, posterior: NormalInverseGamma, own: Array | None = None

@@ -13,6 +13,7 @@ import numpyro.distributions as dist
 from scipy import sparse, special
 
 from bayeslin._common import Array, Matrix, Numeric
+from bayeslin._limits import blocks
 from bayeslin._records import record
 from bayeslin.models.conjugate.base import log_rising
 from bayeslin.models.conjugate.dirichlet import Dirichlet
@@ -88,34 +89,34 @@ class Multinomial(Settings, ExponentialFamily):
         )
 
     def _log_density(self, x: Matrix, probs: Array) -> Array:
-        counts, missing = _stored(x)
-        table = probs.reshape(-1, probs.shape[-1]).T
-        with np.errstate(divide="ignore", invalid="ignore"):
-            scores = counts @ np.log(table, order="C") + self.log_base(counts)[:, None]
-            if missing is not None:
-                scores -= special.xlogy(
-                    _totals(counts)[:, None], np.maximum(1 - missing @ table, 1e-300)
-                )
+        (counts, missing), table = _stored(x), probs.reshape(-1, probs.shape[-1])
+        scores = _weighted_sums(counts, table, np.log) + self.log_base(counts)[:, None]
+        if missing is not None:
+            left = np.maximum(1 - _weighted_sums(missing, table, np.positive), 1e-300)
+            scores -= _totals(counts)[:, None] * np.log(left)
         return scores.reshape(x.shape[0], *probs.shape[:-1])
 
     def _log_average(self, x: Matrix, probs: Array) -> Array:
-        """Break the stick along the row's own words: each break is an independent binomial factor."""
+        """Break the stick along the row's own words: each break is an independent binomial."""
         counts, missing = _stored(x)
+        totals = np.zeros((x.shape[0], 2, probs.shape[1]))
+        totals[:, 0] = self.log_base(counts)[:, None]
         if missing is not None:  # break off the missing columns first, with no factor
             counts = sparse.hstack([with_cells(missing, -missing.data), counts], format="csr")
             counts.eliminate_zeros()
-
-        def term(rows: Matrix) -> Array:
-            p, seen = probs[..., rows.indices % probs.shape[-1]], np.maximum(rows.data, 0)
-            owner = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
-            taken, used = np.cumsum(p, axis=-1) - p, np.cumsum(seen)
-            left = 1 - (taken - taken[..., rows.indptr[owner]])
-            share = np.clip(p / np.maximum(left, 1e-300), 1e-300, 1 - 1e-16)
-            later = (used[rows.indptr[owner + 1] - 1] - used) * (rows.data > 0)
-            return average_over_draws(seen * np.log(share) + later * np.log1p(-share))
-
-        totals = sum_stored(counts, term, probs[..., 0].size)
-        totals[:, 0] += self.log_base(_stored(x)[0])[:, None]
+        owners = np.repeat(np.arange(x.shape[0]), np.diff(counts.indptr))
+        seen = np.maximum(counts.data, 0)
+        used = np.cumsum(seen)
+        later = (used[counts.indptr[owners + 1] - 1] - used) * (seen > 0)
+        carried = np.zeros(())  # what earlier blocks took from the stick of an unfinished row
+        for some in blocks(counts.nnz, probs[..., 0].size):
+            p = np.take(probs, counts.indices[some] % probs.shape[-1], axis=-1)
+            taken, starts = np.cumsum(p, axis=-1) - p, counts.indptr[owners[some]] - some.start
+            taken -= np.where(starts < 0, -carried, np.take(taken, starts, axis=-1, mode="clip"))
+            carried = taken[..., -1:] + p[..., -1:]
+            share = np.clip(p / np.maximum(1 - taken, 1e-300), 1e-300, 1 - 1e-16)
+            terms = seen[some] * np.log(share) + later[some] * np.log1p(-share)
+            np.add.at(totals, owners[some], np.moveaxis(average_over_draws(terms), -1, 0))
         return totals
 
     def _log_predictive(self, x: Matrix, posterior: Dirichlet, own: Array | None = None) -> Array:
@@ -144,6 +145,21 @@ class Multinomial(Settings, ExponentialFamily):
 
 def _totals(x: Matrix) -> Array:
     return x @ np.ones(x.shape[1])
+
+
+def _weighted_sums(x: Matrix, table: Array, function: Any) -> Array:
+    """x @ function(table).T, with `function` applied only to the columns that x uses."""
+    used = np.zeros(x.shape[1], dtype=bool)
+    used[x.indices] = True
+    columns = np.flatnonzero(used)
+    if len(columns) < len(used):
+        places = np.cumsum(used, dtype=x.indices.dtype) - 1
+        x = sparse.csr_array((x.data, places[x.indices], x.indptr), (x.shape[0], len(columns)))
+    sums = np.empty((x.shape[0], len(table)))
+    with np.errstate(divide="ignore"):
+        for some in blocks(len(table), len(columns)):
+            sums[:, some] = x @ function(np.take(table[some], columns, axis=1).T, order="C")
+    return sums
 
 
 def _stored(x: Matrix) -> tuple[Matrix, Matrix | None]:

@@ -10,6 +10,7 @@ from bayeslin._common import Array, Matrix, Parameters, read_only
 from bayeslin._limits import require_memory
 from bayeslin.errors import ImproperPosteriorError
 from bayeslin.models.families.statistics import split_missing
+from bayeslin.models.naive_bayes.prediction import normalised
 
 if TYPE_CHECKING:
     from bayeslin.models.naive_bayes.problem import NaiveBayesProblem
@@ -59,7 +60,7 @@ class LogisticForm:
         """eta and A of each group, over the columns that say anything."""
         forms = []
         for group, kept in self._groups:
-            values = [parameters[site] for site in group.sites]
+            values = group.values(parameters)
             if len(kept) < len(group.columns):
                 values = group.family._restricted(kept, *values)
             forms.append(group.family._linear_form(*values))
@@ -121,11 +122,12 @@ class LogisticForm:
             elif missing is not None:
                 term += missing @ partition.T
             scores += term
-        return np.exp(self._problem.normalised(scores))
+        return np.exp(normalised(scores))
 
     def __repr__(self) -> str:
         import pandas as pd
 
         table = np.column_stack([np.atleast_1d(self.intercept), np.atleast_2d(self.coef)]).T
         columns = list(self.classes or ()) if self.coef.ndim == 2 else ["weight"]
-        return f"Naive Bayes as a logistic model\n{pd.DataFrame(table, ['intercept', *self.features], columns)!r}"
+        frame = pd.DataFrame(table, ["intercept", *self.features], columns)
+        return f"Naive Bayes as a logistic model\n{frame!r}"

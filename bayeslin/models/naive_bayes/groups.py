@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from bayeslin._common import Array, Matrix, listing
+from bayeslin._common import Array, Matrix, Parameters, listing
 from bayeslin._records import record
-from bayeslin.data.table import Schema, Table, select_columns
+from bayeslin.data.table import Schema, Table
 from bayeslin.errors import DataError
 from bayeslin.models.conjugate.dirichlet import Dirichlet
 from bayeslin.models.families.base import ExponentialFamily
@@ -39,14 +39,22 @@ class Group:
         return tuple(f"{self.family.name}_{name}{self.suffix}" for name in self.family.parameters)
 
     def of(self, X: Matrix) -> Matrix:
-        return select_columns(X, self.columns)
+        if is_every_column(self.columns, X.shape[1]):
+            return X
+        return X[:, self.columns]
+
+    def values(self, parameters: Parameters) -> list[Array]:
+        return [parameters[site] for site in self.sites]
 
     def check(self, table: Table, fitting: bool) -> None:
         family, kind = self.family, type(self.family).__name__
         if sparse.issparse(table.values) and not family._takes_sparse:
             raise DataError(f"X is sparse, but the {kind} family needs it dense. Pass X.toarray().")
         where = "In a sparse X, under" if sparse.issparse(table.values) else "Under"
-        rule = f"{where} the {kind} family a value must be {family.support}. Correct it, or choose another family."
+        rule = (
+            f"{where} the {kind} family a value must be {family.support}. Correct it, or choose "
+            "another family."
+        )
         if type(family).in_support is not ExponentialFamily.in_support:
             with np.errstate(invalid="ignore"):
                 table.refuse(lambda x: ~(family.in_support(x) | np.isnan(x)), rule, self.columns)
@@ -90,6 +98,10 @@ class Tally:
         return Tally(
             self.classes + other.classes, tuple(a + b for a, b in zip(self.groups, other.groups))
         )
+
+
+def is_every_column(columns: Array, width: int) -> bool:
+    return len(columns) == width and bool(np.all(columns[1:] > columns[:-1]))
 
 
 def _keys(key: Any) -> tuple[Any, ...]:
@@ -169,5 +181,6 @@ def check_levels(family: Any, name: str, levels: tuple[Any, ...]) -> None:
     ):
         raise DataError(
             f"Column {name!r} holds the categories {listing(levels)}, which the "
-            f"{type(family).__name__} family cannot model. Use Categorical, or convert it to numbers."
+            f"{type(family).__name__} family cannot model. Use Categorical, or convert it to "
+            "numbers."
         )

@@ -1,17 +1,18 @@
 """The public class for naive Bayes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from bayeslin._common import Matrix
 from bayeslin._records import record
 from bayeslin.data.arguments import check_positive
 from bayeslin.data.dataset import Dataset, Given, Needs
 from bayeslin.data.layout import Layout
-from bayeslin.data.table import Schema, select_columns
+from bayeslin.data.table import Schema, Table
 from bayeslin.errors import DataError
 from bayeslin.models.base import Model
 from bayeslin.models.conjugate.dirichlet import Dirichlet
@@ -105,9 +106,9 @@ class NaiveBayes(Model):
     ) -> Simulation:
         """Draw the parameters from the prior, and then `rows` labels and their features.
 
-        `values` fixes parameters by name; one with a flat prior must be fixed. `trials` is the total
-        of each row of a Multinomial block. Unless the model is frozen, it must have one family, and
-        the first parameter's value, of classes x columns, gives the shape.
+        `values` fixes parameters by name; one with a flat prior must be fixed. `trials` is the
+        total of each row of a Multinomial block. Unless the model is frozen, it must have one
+        family, and the first parameter's value, of classes x columns, gives the shape.
         """
         if self._frozen:
             return simulate_prior(
@@ -118,14 +119,13 @@ class NaiveBayes(Model):
         shape = np.shape(values.get(f"{family.name}_{family.parameters[0]}")) if plain else ()
         if len(shape) != 2:
             raise DataError(
-                "This model has seen no data, so its classes and columns are unknown. Simulate from "
-                "posterior.model, or give one family and its values, as gaussian_mean=[[0], [1]]."
+                "This model has seen no data, so its classes and columns are unknown. Simulate "
+                "from posterior.model, or give one family and its values, as "
+                "gaussian_mean=[[0], [1]]."
             )
         schema = Schema(shape[1])
         layout = Layout(schema, schema, None, False, True, "y", tuple(range(shape[0])))
-        problem = NaiveBayesProblem(
-            layout, self._priors(schema, np.empty((0, shape[1]))), None, 0, ()
-        )  # type: ignore[arg-type]
+        problem = _without_rows(layout, self._priors(schema, np.empty((0, shape[1]))))
         return simulate_prior(problem, rows, trials, values, draws, seed)
 
     def _needs(self) -> Needs:
@@ -133,21 +133,26 @@ class NaiveBayes(Model):
             labels=True, regression=False, categorical=partial(named_categorical, self.families)
         )
 
-    def _priors(self, schema: Schema, X: Any, check: Any = None) -> Priors:
+    def _priors(self, schema: Schema, X: Matrix, unchecked: Table | None = None) -> Priors:
         groups = []
         for family, columns, suffix in assign(self.families, schema):
             group = Group(family, columns, suffix, None)
-            if check is not None:  # a prior must not be scaled to impossible values
-                group.check(check, fitting=True)
-            groups.append(
-                replace(group, prior=family.prior(select_columns(X, columns), self.smoothing))
-            )
+            if unchecked is not None:  # a prior must not be scaled to impossible values
+                group.check(unchecked, fitting=True)
+            groups.append(Group(family, columns, suffix, family.prior(group.of(X), self.smoothing)))
         return Priors(Dirichlet(float(self.class_smoothing)), tuple(groups))
 
     def _problem(self, dataset: Dataset, prior: Any) -> NaiveBayesProblem:
+        """A dataset with no table has been checked already."""
         layout, rows = dataset.layout, dataset.rows
         if prior is None or self._frozen is None:
             prior = self._priors(layout.features, rows.X, dataset.table)
-            return NaiveBayesProblem(layout, prior, None, 0, ()).on_rows(rows)  # type: ignore[arg-type]
-        empty = self._without_data(self._frozen).on_rows(rows[:0])
-        return replace(empty.updated(dataset), batches=((rows, layout),))
+            return _without_rows(layout, prior).on_rows(rows)
+        problem = _without_rows(self._frozen.layout, prior).on_rows(rows[:0]).in_layout(layout)
+        if dataset.table is not None:
+            problem.check(dataset.table, fitting=True)
+        return problem.on_rows(rows)
+
+
+def _without_rows(layout: Layout, prior: Priors) -> NaiveBayesProblem:
+    return NaiveBayesProblem(layout, prior, None, 0, ())  # type: ignore[arg-type]

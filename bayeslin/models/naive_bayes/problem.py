@@ -11,26 +11,26 @@ import numpy as np
 from scipy import sparse, special
 
 from bayeslin._common import Array, Matrix, Parameters, listing
-from bayeslin._limits import TooLargeError, require_memory
+from bayeslin._limits import TooLargeError
 from bayeslin._records import record
-from bayeslin.data.arguments import check_count
 from bayeslin.data.layout import Layout, Rows
 from bayeslin.data.table import Table
-from bayeslin.errors import DataError, ImproperPosteriorError, warn
+from bayeslin.errors import ImproperPosteriorError
 from bayeslin.inference.nuts import Target
 from bayeslin.inference.programs import Program
 from bayeslin.models.conjugate.dirichlet import Dirichlet
-from bayeslin.models.families.multinomial import Multinomial
 from bayeslin.models.naive_bayes.bridge import LogisticForm
-from bayeslin.models.naive_bayes.groups import Group, Priors, Tally, check_levels
+from bayeslin.models.naive_bayes.groups import Group, Priors, Tally, check_levels, is_every_column
 from bayeslin.models.naive_bayes.objective import ProgramObjective, ScalarDescent
+from bayeslin.models.naive_bayes.prediction import log_joint, normalised, ratio_of_averages
 from bayeslin.models.naive_bayes.program import (
     naive_bayes,
     naive_bayes_on_summary,
     sample_parameters,
 )
 from bayeslin.models.naive_bayes.scalars import Scalars
-from bayeslin.models.naive_bayes.solutions import STRATA, NaiveBayesExact, NaiveBayesLaplace
+from bayeslin.models.naive_bayes.simulation import template
+from bayeslin.models.naive_bayes.solutions import NaiveBayesExact, NaiveBayesLaplace
 from bayeslin.results.problem import ALL_MOMENTS, Problem, Site
 
 MOST_APPROXIMATED = 100_000  # parameters, for NUTS and Laplace
@@ -79,6 +79,8 @@ class NaiveBayesProblem(Problem):
 
     def _names(self, group: Group) -> tuple[str, ...]:
         names = self.layout.features.names
+        if is_every_column(group.columns, len(names)):
+            return names
         return tuple(names[column] for column in group.columns.tolist())
 
     @cached_property
@@ -124,11 +126,10 @@ class NaiveBayesProblem(Problem):
     def in_layout(self, layout: Layout) -> Self:
         old, new = self.layout.features.levels, layout.features.levels
         groups, statistics, classes = [], [], layout.classes or ()
+        grown = {column for column in new if new[column] != old[column]}
         by_class = partial(_spread_out, old=self.classes, new=classes)
         for group, sums in zip(self.prior.groups, self.statistics.groups):
-            for column in (
-                column for column in new if new[column] != old[column] and column in group.columns
-            ):
+            for column in grown.intersection(group.columns.tolist()) if grown else ():
                 check_levels(group.family, layout.features.names[column], new[column])
                 group = replace(group, family=group.family._with_levels(new[column]))
                 sums = replace(sums, total=_spread_out(sums.total.T, old[column], new[column]).T)
@@ -151,10 +152,8 @@ class NaiveBayesProblem(Problem):
     def informative_columns(self, X: Matrix) -> Iterator[tuple[Group, Matrix]]:
         """Each group's columns, with those that were constant in training marked as missing."""
         for group, kept in zip(self.prior.groups, self.informative):
-            yield (
-                group,
-                group.of(X) if kept is None or kept.all() else np.where(kept, group.of(X), np.nan),
-            )
+            x = group.of(X)
+            yield group, x if kept is None or kept.all() else np.where(kept, x, np.nan)
 
     def sole_exceptions(self) -> Array:
         """The training rows without which some column would be constant."""
@@ -167,21 +166,14 @@ class NaiveBayesProblem(Problem):
         return found
 
     def notes(self) -> list[str]:
-        pairs = [
-            (group, kept)
-            for group, kept in zip(self.prior.groups, self.informative)
-            if kept is not None
-        ]
         names = [
             self.layout.features.names[column]
-            for group, kept in pairs
+            for group, kept in zip(self.prior.groups, self.informative)
+            if kept is not None
             for column in group.columns[~kept]
         ]
-        return (
-            [f"Constant in training, so left out of predictions: {listing(names)}."]
-            if names
-            else []
-        )
+        note = f"Constant in training, so left out of predictions: {listing(names)}."
+        return [note] if names else []
 
     # What can go wrong.
 
@@ -189,11 +181,8 @@ class NaiveBayesProblem(Problem):
         for group, (_, part) in zip(self.prior.groups, self.parts[1:]):
             if not (fine := holds(part)).all():
                 label, column = np.argwhere(~fine)[0]
-                names = (
-                    self._names(group)
-                    if fine.shape[1] == 1
-                    else self._names(group)[column : column + 1]
-                )
+                names = self._names(group)
+                names = names if fine.shape[1] == 1 else names[column : column + 1]
                 raise ImproperPosteriorError(
                     f"The posterior has no {lacks} for {listing(names)} in class "
                     f"{self.classes[label]!r}: with so flat a prior, the class has too few rows "
@@ -232,7 +221,8 @@ class NaiveBayesProblem(Problem):
         if self.size > MOST_APPROXIMATED:
             raise TooLargeError(
                 f"This model has {self.size:,} parameters, and {method} is limited to "
-                f"{MOST_APPROXIMATED:,}. Use exact(): it is closed form, and its draws are independent."
+                f"{MOST_APPROXIMATED:,}. Use exact(): it is closed form, and its draws are "
+                "independent."
             )
 
     def require_room_for_draws(self, count: int, method: str | None = None) -> None:
@@ -272,7 +262,6 @@ class NaiveBayesProblem(Problem):
 
     def laplace(self) -> NaiveBayesLaplace:
         self._require_manageable("laplace()")
-        require_memory(STRATA * self.size, "The moments of Laplace's approximation", "Use exact().")
         self.require_proper()
         return NaiveBayesLaplace(self)
 
@@ -284,27 +273,8 @@ class NaiveBayesProblem(Problem):
 
     # Predictions.
 
-    def normalised(self, scores: Array) -> Array:
-        """Bayes' rule, in logarithms."""
-        best = scores.max(axis=1, keepdims=True)
-        if len(impossible := np.flatnonzero(best == -np.inf)):
-            raise DataError(
-                f"Row {impossible[0]} has probability 0 in every class: each lacks something that "
-                "the row has. Give a smoothing above 0, or predict with the posterior, not the MAP."
-            )
-        shifted = scores - best
-        return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
-
-    def _log_joint(self, points: Parameters, columns: Any) -> Array:
-        """Points x classes x rows."""
-        with np.errstate(divide="ignore"):
-            total = np.log(points["class_probs"])
-        for group, x in columns:
-            total = total + group.family._log_density(x, *(points[site] for site in group.sites))
-        return total.transpose(1, 2, 0)
-
     def class_logits(self, points: Parameters, X: Matrix) -> Array:
-        return self._log_joint(points, self.informative_columns(X))
+        return log_joint(points, self.informative_columns(X))
 
     def log_likelihood(self, points: Parameters, rows: Rows) -> Array:
         return self.class_logits(points, rows.X)[:, rows.y, np.arange(len(rows))]
@@ -314,51 +284,14 @@ class NaiveBayesProblem(Problem):
 
     def predictive(self, points: Parameters) -> Callable[[Matrix], Array]:
         if len(points["class_probs"]) == 1:
-            return lambda X: self.normalised(self.class_logits(points, X)[0].T)
-        return partial(self._ratio_of_averages, points)
-
-    def _ratio_of_averages(self, points: Parameters, X: Matrix) -> Array:
-        """Average p(x, y | parameters) over the draws, factor by factor, and then normalise over y."""
-        with np.errstate(all="ignore"):
-            totals = sum(
-                group.family._log_average(x, *(points[site] for site in group.sites))
-                for group, x in self.informative_columns(X)
-            )
-        scores = self.normalised(totals[:, 0] + np.log(points["class_probs"].mean(axis=0)))
-        in_doubt = scores > np.log(0.01)
-        shaky = ((totals[:, 1] > 0.5) & in_doubt).any(axis=1)
-        if shaky.any():
-            warn(
-                f"For {shaky.sum():,} row(s), first row {shaky.argmax()}, the average rests on a few "
-                "draws, because a value lies far out in a tail. exact() predicts in closed form."
-            )
-        return scores
+            return lambda X: normalised(self.class_logits(points, X)[0].T)
+        return lambda X: ratio_of_averages(points, self.informative_columns(X))
 
     # Simulation.
 
     def blank_rows(self, X: Any, trials: Any) -> Rows:
-        """`X` is a number of rows. The template carries only each Multinomial block's totals."""
-        count, width = check_count("rows", X), self.layout.features.width
-        require_memory(count * width, "The simulated X", "Simulate fewer rows.")
-        template = np.zeros((count, width))
-        for group in (
-            group for group in self.prior.groups if isinstance(group.family, Multinomial)
-        ):
-            if trials is None and not self.batches:
-                raise DataError("A Multinomial block needs each row's total. Pass it as trials=.")
-            totals = (
-                np.nan_to_num(group.of(self.rows.X).sum(axis=1))
-                if trials is None
-                else np.ravel(trials)
-            )
-            if trials is not None and len(totals) not in (1, count):
-                raise DataError(
-                    f"trials= has {len(totals)} values. Give one, or one for each of {count} rows."
-                )
-            template[:, group.columns[0]] = np.resize(
-                [check_count("trials", total, 0) for total in totals], count
-            )
-        return Rows(template, np.zeros(count, dtype=int))
+        """`X` is a number of rows."""
+        return template(self, X, trials)
 
     def simulated_features(self, sites: dict[str, Array], rows: Rows) -> Array:
         X = np.empty((len(sites["y"]), *rows.X.shape))
@@ -368,7 +301,7 @@ class NaiveBayesProblem(Problem):
 
 
 def _spread_out(array: Array, old: tuple[Any, ...], new: tuple[Any, ...]) -> Array:
-    """Move the first axis from the labels `old` to their places among `new`, with zeros between."""
+    """Move the first axis from the labels `old` to their places in `new`, with zeros between."""
     grown = np.zeros((len(new), *array.shape[1:]))
     grown[[new.index(label) for label in old]] = array
     return grown

@@ -1,6 +1,6 @@
 """The conjugate posterior of naive Bayes, and Laplace's approximation to it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,15 +9,28 @@ import numpy as np
 from scipy import special
 
 from bayeslin._common import Array, Matrix, Parameters
+from bayeslin._limits import blocks
 from bayeslin.errors import warn
 from bayeslin.inference.optimizers import minimise
+from bayeslin.models.naive_bayes.prediction import normalised
 from bayeslin.models.naive_bayes.scalars import Scalars
 from bayeslin.results.problem import Solution
 
 if TYPE_CHECKING:
     from bayeslin.models.naive_bayes.problem import NaiveBayesProblem
 
-STRATA = 4_000
+SLICES, STRATA_EACH = 80, 50  # of the Latin hypercube over which Laplace's moments are taken
+
+
+def _draw_in_blocks(
+    problem: "NaiveBayesProblem", count: int, draw: Callable[[int], Parameters]
+) -> Parameters:
+    """The scalars behind the draws take several times their room, so only a few are held."""
+    draws = {name: np.empty((count, *site.shape)) for name, site in problem.sites.items()}
+    for some in blocks(count, problem.size):
+        for name, values in draw(some.stop - some.start).items():
+            draws[name][some] = values
+    return draws
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +52,17 @@ class NaiveBayesExact(Solution):
 
     def moments(self) -> tuple[Parameters, Parameters]:
         self.problem.require_proper()
-        return self._by_site(lambda part: part.moments()[0]), self._by_site(
-            lambda part: part.moments()[1]
-        )
+        pairs = self._by_site(lambda part: zip(*part.moments()))
+        means, sds = zip(*pairs.values())
+        return dict(zip(pairs, means)), dict(zip(pairs, sds))
 
     def draw(self, count: int, rng: np.random.Generator) -> Parameters:
         self.problem.require_proper()
-        return self._by_site(lambda part: part.assemble(*part.factors().draw(count, rng)))
+
+        def some(size: int) -> Parameters:
+            return self._by_site(lambda part: part.assemble(*part.factors().draw(size, rng)))
+
+        return _draw_in_blocks(self.problem, count, some)
 
     @cached_property
     def _marginals(self) -> dict[str, Any]:
@@ -89,7 +106,7 @@ class NaiveBayesExact(Solution):
 
     def predictive(self) -> Callable[[Matrix], Array]:
         self.problem.require_proper()
-        return lambda X: self.problem.normalised(self._log_joint(X))
+        return lambda X: normalised(self._log_joint(X))
 
     def leave_one_out(self) -> Array:
         """Each row's share of the sums is subtracted again."""
@@ -105,7 +122,7 @@ class NaiveBayesExact(Solution):
 
 @dataclass(frozen=True, eq=False)
 class NaiveBayesLaplace(Solution):
-    """In logits, logarithms and means the Hessian at the mode is diagonal, and known in closed form."""
+    """In logits, logarithms and means the Hessian at the mode is diagonal, and in closed form."""
 
     problem: "NaiveBayesProblem"
 
@@ -115,8 +132,12 @@ class NaiveBayesLaplace(Solution):
     def _scalars(self) -> Scalars:
         return Scalars(self.problem.parts)
 
+    @cached_property
+    def _peak(self) -> tuple[Array, Array]:
+        return self._scalars.peak(hold=True)
+
     def _at(self, z: Array) -> Parameters:
-        mode, width = self._scalars.peak(hold=True)
+        mode, width = self._peak
         return self._scalars.parameters(mode + width * z, hold=True)
 
     @cached_property
@@ -131,18 +152,30 @@ class NaiveBayesLaplace(Solution):
         return self._mode
 
     def draw(self, count: int, rng: np.random.Generator) -> Parameters:
-        return self._at(rng.standard_normal((count, self._scalars.size)))
+        return _draw_in_blocks(
+            self.problem, count, lambda rows: self._at(rng.normal(size=(rows, self._scalars.size)))
+        )
 
     def moments(self) -> tuple[Parameters, Parameters]:
-        """Over a Latin hypercube, which is all but exact for a parameter that one scalar decides."""
-        z = special.ndtri((np.arange(STRATA) + 0.5) / STRATA)
-        rows = np.random.default_rng(0).permuted(
-            np.tile(z / z.std(), (self._scalars.size, 1)), axis=1
-        )
-        values = self._at(rows.T)
-        return {site: v.mean(axis=0) for site, v in values.items()}, {
-            site: v.std(axis=0) for site, v in values.items()
-        }
+        """Over a Latin hypercube: all but exact for a parameter that one scalar decides."""
+        centre = self._at(np.zeros(self._scalars.size))
+        first, second = ({site: 0 * value for site, value in centre.items()} for _ in range(2))
+        for z in _latin_hypercube(self._scalars.size):
+            for site, values in self._at(z).items():
+                gaps = values - centre[site]
+                first[site] += gaps.mean(axis=0) / SLICES
+                second[site] += np.mean(gaps**2, axis=0) / SLICES
+        mean = {site: centre[site] + first[site] for site in centre}
+        return mean, {site: np.sqrt(np.abs(second[site] - first[site] ** 2)) for site in centre}
 
     def log_evidence(self) -> float:
         return NaiveBayesExact(self.problem).log_evidence() + self._scalars.laplace_error()
+
+
+def _latin_hypercube(size: int) -> Iterator[Array]:
+    """Standard normal points, a slice at a time. Each coordinate meets every stratum once."""
+    count, rng = SLICES * STRATA_EACH, np.random.default_rng(0)
+    z = special.ndtri((np.arange(count) + 0.5) / count)
+    strata, offsets = (z / z.std()).reshape(STRATA_EACH, SLICES).T, rng.integers(SLICES, size=size)
+    for at in range(SLICES):
+        yield rng.permuted(strata[(at + offsets) % SLICES], axis=1).T

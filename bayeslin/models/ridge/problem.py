@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from bayeslin._common import EPSILON, LOG_2PI, Array, Parameters
+from bayeslin._common import Array, Parameters
 from bayeslin._records import record
 from bayeslin.data.dataset import Dataset
 from bayeslin.data.layout import Rows
@@ -14,51 +14,26 @@ from bayeslin.errors import ImproperPosteriorError, warn
 from bayeslin.inference.nuts import Target
 from bayeslin.inference.objective import Descent
 from bayeslin.inference.programs import Program
-from bayeslin.inference.scalar_search import REACH, highest_point
 from bayeslin.models.linear.basis import Factorisation
-from bayeslin.models.linear.objective import Likelihood, LinearObjective
+from bayeslin.models.linear.objective import LinearObjective
 from bayeslin.models.linear.problem import LinearProblem, linear_predictor
-from bayeslin.models.linear.scales import ScalePrior
 from bayeslin.models.linear.space import WeightSpace
 from bayeslin.models.linear.summary import RowSummary, summarise_rows
 from bayeslin.models.ridge.closed_form import Spectrum
+from bayeslin.models.ridge.empirical_bayes import most_evident_scales
 from bayeslin.models.ridge.exact import RidgeExact
 from bayeslin.models.ridge.laplace import RidgeLaplace
+from bayeslin.models.ridge.least_squares import (
+    Projection,
+    project_response,
+    refined_least_squares,
+    worth_refining,
+)
+from bayeslin.models.ridge.likelihood import SquaredError
 from bayeslin.models.ridge.marginal import Marginal, potential
 from bayeslin.models.ridge.path import ridge_path
 from bayeslin.models.ridge.program import ridge, ridge_on_summary
-from bayeslin.models.ridge.refinement import refine
 from bayeslin.results.mixture import NormalMixture, normal_log_density
-
-ALWAYS_REFINED = 50_000  # cells of X; a larger X is refined only if it is ill-conditioned
-
-
-class SquaredError(Likelihood):
-    """loss = |target - design theta|^2 / 2, on the rows of the R factor."""
-
-    def __init__(self, problem: "RidgeProblem", space: WeightSpace) -> None:
-        root, count = problem.root, problem.count
-        self.design = space.basis.project(root[:, :-1])
-        self.target = root[:, -1] - root[:, :-1] @ space.prior.loc
-        if space.first:  # the columns are centred, so the mean has a row to itself
-            self.design = np.pad(self.design, ((1, 0), (1, 0)))
-            self.design[0, 0] = np.sqrt(count)
-            self.target = np.append(np.sqrt(count) * problem.origin[-1], self.target)
-        self.noisy_rows, self.constant, self.most_weight = count, count * LOG_2PI / 2, 1.0
-
-    def loss(self, theta: Array) -> tuple[float, Array]:
-        residuals = self.design @ theta[0] - self.target
-        return residuals @ residuals / 2, (residuals @ self.design)[None]
-
-    def hessian(self, theta: Array, every: int = 1) -> Array:
-        return self._gram
-
-    @cached_property
-    def _gram(self) -> Array:
-        return self.design.T @ self.design
-
-    def hessian_diagonal(self, theta: Array) -> Array:
-        return np.sum(self.design**2, axis=0)
 
 
 @record("ridge_problem")
@@ -106,41 +81,20 @@ class RidgeProblem(LinearProblem):
         return self._rotated_space(self.statistics)
 
     @cached_property
-    def _projection(self) -> tuple[Array, float]:
-        """U'y, and the squares left over; 0 if they are no more than rounding."""
-        X, y, (basis, left, singular, rank, _) = (
-            self.root[:, :-1],
-            self.root[:, -1],
-            self.factorisation,
-        )
-        target = y - X @ self.prior.loc
-        projected = target @ left
-        residual = np.sum((target - left @ projected) ** 2)
-        sizes = np.sqrt(np.sum(self.root**2, axis=0) + self.count * self.origin**2)
-        coef = basis.directions[:, :rank] @ (projected[:rank] / singular[:rank])
-        rounding = 4 * EPSILON * (sizes[-1] + sizes[:-1] @ (np.abs(coef) + np.abs(self.prior.loc)))
-        interpolates = rank + self.prior.has_intercept >= self.count
-        return projected, 0.0 if interpolates or residual <= rounding**2 else float(residual)
+    def _projection(self) -> Projection:
+        return project_response(self.root, self.origin, self.count, self.prior, self.factorisation)
 
     @cached_property
     def _refinement(self) -> tuple[Array, float] | None:
         """Under a flat prior, the refined (intercept, coef) and residual sum of squares."""
-        if not self.batches or not self.scales.flat or self.prior.proper_intercept or self.singular:
+        if not self.batches:
             return self.kept_refinement
-        (basis, _, singular, _, _), mean_x = self.factorisation, self.origin[:-1]
-        benign = not len(singular) or singular.max() < 1e3 * singular.min()
-        if benign and self.count * len(mean_x) > ALWAYS_REFINED:
+        least_squares = self.scales.flat and not self.prior.proper_intercept and not self.singular
+        if not (least_squares and worth_refining(self.count, self.factorisation.singular)):
             return None
-
-        def solve(gradient: Array) -> Array:
-            coef = basis.expand(basis.project(gradient[1:] - mean_x * gradient[0]) / singular**2)
-            return np.append(
-                self.prior.has_intercept * gradient[0] / self.count - mean_x @ coef, coef
-            )
-
-        coef = basis.expand(self._projection[0] / singular)
-        return refine(
-            self.rows.X, self.rows.y, np.append(self.origin[-1] - mean_x @ coef, coef), solve
+        has_intercept, projected = self.prior.has_intercept, self._projection.projected
+        return refined_least_squares(
+            self.rows, self.origin, has_intercept, self.factorisation, projected
         )
 
     @property
@@ -210,16 +164,16 @@ class RidgeProblem(LinearProblem):
         return RidgeExact(self)
 
     def objective_in(self, space: WeightSpace, jacobian: bool = False) -> LinearObjective:
-        likelihood, scales, fixed = SquaredError(self, space), self.scales, {}
+        likelihood = SquaredError(self.root, self.count, self.origin[-1], space)
+        scales, fixed = self.scales, {}
         if self.fits_perfectly:
             scales, fixed = scales.with_variance(1.0), self.vanishing_scales()
         theta = np.zeros(space.size)
         theta[: space.first] = self.origin[-1]
         # "It is all noise" and "it is all signal" can each be a mode, so start near both.
         variance = 2 * likelihood.loss(theta[None])[0] / self.count or 1.0
-        precision = (
-            np.sum(likelihood.design[:, space.first :] ** 2) / self.count or 1.0
-        ) / variance
+        mean_square = np.sum(likelihood.design[:, space.first :] ** 2) / self.count or 1.0
+        precision = mean_square / variance
         points = [scales.point(variance**0.5, precision)]
         if scales.unknown and not scales.flat:
             points.append(scales.point(1e-4 * variance**0.5, 1e-4 * precision))
@@ -251,9 +205,8 @@ class RidgeProblem(LinearProblem):
         """The sites, for rows of scales and of weights whitened given those scales."""
         given, size = self.marginal.given(points), self.space.size
         sd = None if self.scales.flat else given.precision**-0.5
-        return self.space.parameters(
-            given.theta(z[:, :size]), sd, z[:, size:]
-        ) | self.scales.values(points)
+        weights = self.space.parameters(given.theta(z[:, :size]), sd, z[:, size:])
+        return weights | self.scales.values(points)
 
     def target(self) -> Target:
         mode = self.marginal.mode
@@ -292,52 +245,24 @@ class RidgeProblem(LinearProblem):
     # Many strengths of the prior.
 
     def at_strength(self, strength: float) -> Self:
-        """The same problem under another lambda. It shares the factorisation if that still holds."""
+        """The same problem under another lambda, sharing the factorisation if that still holds."""
         other = replace(self.with_scales(self.scales.with_strength(strength)), kept_refinement=None)
         if not self.scales.flat:
             vars(other).update(factorisation=self.factorisation, _projection=self._projection)
         return other
 
-    def path(self, strengths: Array | None) -> dict[str, Array]:
+    def path(self, strengths: Array | None) -> dict[str, Any]:
         unit = self.at_strength(1.0)
         if strengths is None:
-            noise = (
-                unit.scales.known_variance
-                if unit.scales.noise is None
-                else unit.marginal.typical[0] ** 2
-            )
-            strengths = self.default_strengths(
-                unit.spectrum.singular**2 / (1.0 if unit.scales.by_sigma else noise)
-            )
+            scales = unit.scales
+            variance = unit.marginal.typical[0] ** 2 if scales.noise else scales.known_variance
+            curvatures = unit.spectrum.singular**2 / (1.0 if scales.by_sigma else variance)
+            strengths = self.default_strengths(curvatures)
         return {"precision": strengths} | ridge_path(unit, strengths)
 
     def most_evident(self) -> tuple[Self, dict[str, float]]:
         unit = self.at_strength(1.0)
-        free = replace(
-            unit.scales,
-            noise=unit.scales.noise and ScalePrior("sigma"),
-            by_sigma=False,
-            learned=ScalePrior("precision"),
-        )
-        search = Marginal(unit.spectrum, free, unit.space)
-
-        def log_evidence(points: Array) -> Array:
-            return search.log_density(points) - points.sum(axis=1)  # less the Jacobian
-
-        point = highest_point(log_evidence, search.guess)
-        nudged = point + np.kron(np.eye(len(point)), [[-REACH / 6], [REACH / 6]])
-        level = log_evidence(nudged) > log_evidence(point[None]) - 1e-6
-        variance, precision = float(free.variance(point)), float(free.precision(point))
-        if level.any():
-            site = free.unknown[level.argmax() // 2].site
-            warn(
-                f"The evidence keeps rising as {site} goes to {'infinity' if level.argmax() % 2 else 0}"
-                ", so the value found only stands for that limit. Give it a prior distribution instead."
-            )
+        variance, precision, log_evidence = most_evident_scales(unit.marginal)
         best = unit.at_strength(precision * variance if self.scales.by_sigma else precision)
-        best = best.with_scales(best.scales.with_variance(variance))
-        return best, {
-            "precision": precision,
-            "sigma": variance**0.5,
-            "log_evidence": float(log_evidence(point[None])[0]),
-        }
+        numbers = {"precision": precision, "sigma": variance**0.5, "log_evidence": log_evidence}
+        return best.with_scales(best.scales.with_variance(variance)), numbers
