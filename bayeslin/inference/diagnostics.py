@@ -16,6 +16,7 @@ from bayeslin.inference.runtime import in_threads
 
 RHAT_LIMIT = 1.01
 ESS_LIMIT = 400
+FIRST_LAGS = 14
 FEWEST_DRAWS = 4  # two in each half of a chain
 
 
@@ -34,11 +35,31 @@ def split_chains(draws: Array) -> Array:
     return np.ascontiguousarray(halves.transpose(2, 0, 1))
 
 
+def _size_from_first_lags(halves: Array) -> tuple[Array, Array]:
+    """Geyer's sum of autocorrelations, and where it has yet to reach its first negative pair.
+
+    For well-mixed chains a few lags finish it, at a fifth of the cost of NumPyro's FFT.
+    """
+    chains, length = halves.shape[1:]
+    means = halves.mean(axis=2)
+    centred, lags = halves - means[..., None], range(min(FIRST_LAGS, length // 2 * 2))
+    products = [np.vecdot(centred[..., lag:], centred[..., : length - lag]) for lag in lags]
+    covariance = np.mean(products, axis=2) / length
+    within = covariance[0] * length / (length - 1)
+    correlation = 1 - (within - covariance) / (covariance[0] + means.var(axis=1, ddof=1))
+    correlation[0] = 1
+    pairs = correlation[::2] + correlation[1::2]
+    time = 2 * (pairs[0] + np.minimum.accumulate(np.maximum(pairs[1:], 0)).sum(axis=0)) - 1
+    return chains * length / time, np.all(pairs[1:] > 0, axis=0)
+
+
 def effective_size(halves: Array) -> Array:
     """The ESS of the mean, from `split_chains`' layout. A constant counts every draw."""
     total = halves[0].size
     with np.errstate(all="ignore"):
-        size = effective_sample_size(halves.transpose(1, 2, 0), bias=True)
+        size, unfinished = _size_from_first_lags(halves)
+        if unfinished.any():
+            size[unfinished] = effective_sample_size(halves[unfinished].transpose(1, 2, 0), True)
     ceiling = total * np.log10(total)  # as in Stan: antithetic chains can give any number
     return np.where(np.isnan(size), total, np.where(size > 0, np.minimum(size, ceiling), ceiling))
 
@@ -59,10 +80,9 @@ def _rank_normalised(values: Array) -> tuple[Array, Array]:
     np.not_equal(ordered[:, 1:], ordered[:, :-1], out=changes[:, 1:])
     firsts = np.flatnonzero(changes)
     lengths = np.diff(firsts, append=values.size)
+    doubled_ranks = 2 * (firsts - firsts // total * total) + lengths - 1
     scores = np.empty(values.size)
-    scores[order.ravel()] = _normal_scores(total)[2 * (firsts % total) + lengths - 1].repeat(
-        lengths
-    )
+    scores[order.ravel()] = _normal_scores(total)[doubled_ranks].repeat(lengths)
     return scores.reshape(values.shape), ordered
 
 

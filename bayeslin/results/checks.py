@@ -7,11 +7,13 @@ from scipy import special
 
 from bayeslin._common import Array
 from bayeslin._limits import blocks
+from bayeslin.data.layout import Rows
 from bayeslin.errors import ImproperPosteriorError
 from bayeslin.inference.diagnostics import FEWEST_DRAWS, effective_size, split_chains
 from bayeslin.inference.programs import scores
 from bayeslin.results import codec, summaries
 from bayeslin.results.problem import ALL_MOMENTS, Problem
+from bayeslin.results.sampling import sampling_trouble
 
 if TYPE_CHECKING:
     from bayeslin.results.fit import Fit
@@ -46,17 +48,20 @@ def same_posterior(one: Problem, other: Problem) -> bool:
         return False
     if not (one.batches and other.batches):
         return one.statistics is not None and codec.alike(one.statistics, other.statistics)
-    return bool(np.allclose(_row_signatures(one), _row_signatures(other), rtol=1e-12, atol=0))
+    weights = np.random.default_rng(0).uniform(1, 2, one.layout.features.width + 2)
+    signatures = (_row_signatures(problem.rows, weights, one.rows) for problem in (one, other))
+    return bool(np.allclose(*signatures, rtol=1e-13, atol=1e-13 * len(weights)))
 
 
-def _row_signatures(problem: Problem) -> Array:
-    rows = problem.rows
-    weights = np.random.default_rng(0).uniform(1, 2, rows.X.shape[1] + 2)
-    X = np.nan_to_num(rows.X, nan=np.e) if isinstance(rows.X, np.ndarray) else rows.X
+def _row_signatures(rows: Rows, weights: Array, units: Rows) -> Array:
+    """A random sum of each row, sorted. Columns count equally, so a small one is not drowned."""
+    X, in_columns = rows.X, weights[2:]
+    if isinstance(X, np.ndarray):
+        sizes = np.fmax.reduce(np.abs(units.X if isinstance(units.X, np.ndarray) else X), axis=0)
+        X = np.nan_to_num(X / np.where(sizes > 0, sizes, 1.0), nan=np.e, copy=False)
+    response = weights[0] * rows.y / (np.abs(units.y).max() or 1.0)
     return np.sort(
-        X @ weights[2:]
-        + weights[0] * rows.y
-        + weights[1] * (0 if rows.trials is None else rows.trials)
+        X @ in_columns + response + weights[1] * (1 if rows.trials is None else rows.trials)
     )
 
 
@@ -85,10 +90,28 @@ def maps_agree(name: str, reference: "Fit", other: "Fit", sd: Array | None) -> C
     )
 
 
+def map_is_found_again(optimized: "Fit", laplace: "Fit", sd: Array | None) -> Check:
+    """Laplace's MAP comes from the same search as the optimiser's, so it proves nothing.
+
+    A search from one of Laplace's draws takes another path.
+    """
+    draw = laplace._fresh_points(1, np.random.default_rng(0))
+    again = laplace.posterior.optimize(start={site: rows[0] for site, rows in draw.items()})
+    return maps_agree("optimised MAP is found again from a random start", optimized, again, sd)
+
+
+def chains_converged(name: str, sampled: "Fit") -> Check:
+    """Judged on the draws that the fit holds, whatever it says of itself."""
+    trouble = sampling_trouble(sampled._problem, sampled.draws, sampled._statistics or {})
+    return Check(
+        name, sampled.converged and not trouble, trouble or "by R-hat, ESS and divergences"
+    )
+
+
 def _standard_scores(
     draws: Array, expected: Array, least_sd: Array | float = 0.0
 ) -> tuple[Array, float]:
-    """|mean - expected| in Monte Carlo errors, for (chain, draw, quantity); and the smallest ESS."""
+    """|mean - expected| in Monte Carlo errors, for (chain, draw, quantity); and the least ESS."""
     parts = blocks(draws.shape[2], draws[..., 0].size)
     sizes = np.concatenate([effective_size(split_chains(draws[..., some])) for some in parts])
     error = np.maximum(draws.std(axis=(0, 1)), least_sd) / np.sqrt(sizes)
@@ -122,7 +145,8 @@ def moments_agree(name: str, exact: "Fit", sampled: "Fit") -> Check:
     in_variance *= 3 * np.abs(np.cbrt(ratio) - 1) / (np.abs(ratio - 1) + 1e-300)
     gaps, limit = np.zeros(problem.size), _limit(2 * len(testable), min(fewest, fewer))
     gaps[testable] = np.maximum(in_mean, in_variance)
-    detail = f"largest gap {gaps.max():.1f} Monte Carlo errors ({_label(problem, gaps)}), limit {limit:.1f}"
+    worst = _label(problem, gaps)
+    detail = f"largest gap {gaps.max():.1f} Monte Carlo errors ({worst}), limit {limit:.1f}"
     skipped = int(np.sum(orders < ALL_MOMENTS))
     return Check(
         name,
@@ -142,7 +166,8 @@ def _sd_of_squares(exact: "Fit", mean: Array, sd: Array) -> Array:
 def score_is_zero(name: str, sampled: "Fit") -> Check:
     """Under the true posterior the gradient of the log density has mean 0.
 
-    JAX differentiates the program itself, so this shares no algebra with the sampler.
+    Its covariance with the draws is -1 (Stein's identity), which tests their spread too. JAX
+    differentiates the program itself, so this shares no algebra with the sampler.
     """
     problem, (chains, length, _) = sampled._problem, sampled._require_spread("draws")
     if length < FEWEST_DRAWS or (problem.statistics is None and not problem.batches):
@@ -151,16 +176,13 @@ def score_is_zero(name: str, sampled: "Fit") -> Check:
     if not np.isfinite(gradients).all():
         return Check(name, False, "some draws lie where the program has no density")
     spread = points.std(axis=0) + 1e-300
-    gradients = gradients * spread
-    if 10 * points.shape[1] < len(
-        points
-    ):  # so that a shift along a ridge shows as well as one across it
-        gradients = (
-            gradients
-            @ np.linalg.qr((points - points.mean(axis=0)) / spread, mode="r").T
-            / len(points) ** 0.5
-        )
-    gaps, fewest = _standard_scores(gradients.reshape(chains, length, -1), np.zeros(()), 1.0)
+    points, gradients = (points - points.mean(axis=0)) / spread, gradients * spread
+    if 10 * points.shape[1] < len(points):
+        # Whitened, a shift along a ridge shows as well as one across it.
+        white, root = np.linalg.qr(points / len(points) ** 0.5)
+        points, gradients = white * len(points) ** 0.5, gradients @ root.T
+    terms = np.hstack([gradients, (points * gradients + 1) / np.sqrt(2)])  # each has an sd near 1
+    gaps, fewest = _standard_scores(terms.reshape(chains, length, -1), np.zeros(()), 1.0)
     limit = _limit(len(gaps), fewest)
     return Check(
         name,

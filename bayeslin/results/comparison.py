@@ -2,6 +2,7 @@
 
 import contextlib
 import html
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -21,12 +22,13 @@ if TYPE_CHECKING:
     from bayeslin.results.posterior import Posterior
 
 TITLES = {"optimize": "optimised", "laplace": "Laplace", "sample": "NUTS", "map": "plug-in"}
+GAP = "gap in sds"
 MARKS = {True: "ok", False: "FAILED", None: "not made"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """The result of `Posterior.compare()` or `compare(*fits)`. Print it, or show it in a notebook.
+    """The result of `Posterior.compare()` or `compare(*fits)`, to print or show in a notebook.
 
     Attributes
     ----------
@@ -45,7 +47,7 @@ class Comparison:
 
     @property
     def table(self) -> "pd.DataFrame":
-        """A row for each parameter: each method's MAP, mean and sd, and the MAP's gap from the mean."""
+        """Each parameter's MAP, mean and sd by each method, and the MAP's gap from the mean."""
         import pandas as pd
 
         parts = {}
@@ -54,11 +56,9 @@ class Comparison:
                 labels = [label for label, _, _ in self.fits[key]._problem.entries()]
                 parts[f"{_title(key)} {kind}"] = pd.Series(values, labels)
         table = pd.DataFrame(parts) if self._same else pd.concat(parts, axis=1)
-        return (
-            table
-            if self._gaps is None
-            else table.assign(**{"gap in sds": self._gaps.round(3) + 0.0})
-        )
+        if self._gaps is not None:
+            table[GAP] = self._gaps.round(3) + 0.0
+        return table
 
     def predictions(self, X: Any) -> "pd.DataFrame":
         """A column for each fit: the predictive mean, or the probability of the positive class.
@@ -133,30 +133,32 @@ class Comparison:
     def _checks(self) -> list[Check]:
         if not self._same:
             return [Check("same data and model", False, "these fits are of different posteriors")]
-        fits, made, sd = self.fits, [], self._best("sd")
-        modes, exact = (
-            list(self._figures["MAP"]),
-            [key for key in self._of_method("exact") if key in self._figures["sd"]],
-        )
-        if not exact and self._of_method("optimize"):
-            modes += self._of_method("laplace")
+        return [*self._mode_checks(), *self._sampler_checks()]
+
+    def _mode_checks(self) -> Iterator[Check]:
+        fits, modes, best = self.fits, list(self._figures["MAP"]), self._best("sd")
+        sd = best[1] if best else None
         for key in modes[1:]:
             name = f"{_title(key)} MAP equals {_title(modes[0])} MAP"
-            made.append(checks.maps_agree(name, fits[modes[0]], fits[key], sd[1] if sd else None))
+            yield checks.maps_agree(name, fits[modes[0]], fits[key], sd)
+        if len(modes) == 1 and fits[modes[0]].method == "optimize":
+            for key in self._of_method("laplace")[:1]:
+                yield checks.map_is_found_again(fits[modes[0]], fits[key], sd)
         for key in self._of_method("optimize"):
             if not fits[key].converged:
-                made.append(Check("the optimiser converged", False, display.method_text(fits[key])))
+                yield Check("the optimiser converged", False, display.method_text(fits[key]))
+
+    def _sampler_checks(self) -> Iterator[Check]:
+        exact = [self.fits[key] for key in self._of_method("exact") if key in self._figures["sd"]]
         for key in self._of_method("sample"):
-            fit, title = fits[key], _title(key)
+            fit, title = self.fits[key], _title(key)
             name = f"{title} moments equal the exact ones"
-            made.append(
-                checks.moments_agree(name, fits[exact[0]], fit)
-                if exact
-                else Check(name, None, "there is no exact fit")
-            )
-            made.append(checks.score_is_zero(f"{title} score averages zero", fit))
-            made.append(Check(f"{title} converged", fit.converged, "by R-hat, ESS and divergences"))
-        return made
+            if exact:
+                yield checks.moments_agree(name, exact[0], fit)
+            else:
+                yield Check(name, None, "there is no exact fit")
+            yield checks.score_is_zero(f"{title} score averages zero", fit)
+            yield checks.chains_converged(f"{title} converged", fit)
 
     @cached_property
     def _findings(self) -> tuple[str, list[str]]:
@@ -190,7 +192,7 @@ class Comparison:
 
     def __repr__(self) -> str:
         title, notes = self._heading()
-        lines = [title, "", display.table_text(self.table), *display.wrapped(notes)]
+        lines = [title, "", _table_text(self.table), *display.wrapped(notes)]
         for question, answers in self._sections():
             lines += ["", question, *display.wrapped(answers, "  ", hanging=2)]
         return "\n".join(lines)
@@ -211,6 +213,26 @@ class Comparison:
 def _title(key: str) -> str:
     method, _, number = key.partition("_")
     return f"{TITLES.get(method, method)} {number}".strip()
+
+
+def _table_text(table: "pd.DataFrame") -> str:
+    """With headings on two lines, and as many digits as fit the width."""
+    cut = len(table) > display.MOST_ROWS
+    half = display.MOST_ROWS // 2 - 2
+    table = table.iloc[np.r_[:half, -half:0]] if cut else table
+    labels = ["", "", *table.index]
+    for digits in (5, 4, 3):
+        columns = [[label.ljust(max(map(len, labels))) for label in labels]]
+        for name, values in table.items():
+            cells = name.split(" ", 1) if name == GAP else name.rsplit(" ", 1)
+            cells += ["" if np.isnan(value) else f"{value:.{digits}g}" for value in values]
+            columns.append([cell.rjust(max(map(len, cells))) for cell in cells])
+        lines = ["  ".join(cells) for cells in zip(*columns)]
+        if len(lines[0]) <= display.WIDTH:
+            break
+    if cut:
+        lines.insert(2 + half, "...")
+    return "\n".join(lines)
 
 
 def _predicted(fit: Fit, X: Matrix) -> Array:

@@ -48,11 +48,12 @@ def _predictions(plug_in: "Fit", full: "Fit") -> tuple[bool, str]:
         shift = np.max(np.abs(mixtures[0].mean(X) - mixtures[1].mean(X)) / wide)
         share = float(np.mean(narrow / wide))
         return bool(share * FAIR_WIDTH >= 1 and shift <= FAIR_PROBABILITY), (
-            f"{where}, plug-in 90% intervals are {share:.0%} as wide as the posterior's, and their "
-            f"centres move by up to {shift:.1%} of that width."
+            f"{where}, plug-in 90% intervals are {share:.0%} as wide as the posterior's, and "
+            f"their centres move by up to {shift:.1%} of that width."
         )
     a, b = (prediction.probabilities(fit, X) for fit in (plug_in, full))
     gap, changed = float(np.abs(a - b).max()), int(np.sum(a.argmax(axis=1) != b.argmax(axis=1)))
     return gap <= FAIR_PROBABILITY, (
-        f"{where}, plug-in and averaged probabilities differ by up to {gap:.3f}, and {changed} label(s) change."
+        f"{where}, plug-in and averaged probabilities differ by up to {gap:.3f}, and "
+        f"{changed} label(s) change."
     )

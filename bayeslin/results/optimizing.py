@@ -55,7 +55,8 @@ def optimize(
         )
         warn(
             f"{method} stopped after {path.steps[-1]:,} step(s) without converging (gradient norm "
-            f"{path.gradient_norm[-1]:.2g}), so this is not yet the MAP. Raise max_iter, or {other}."
+            f"{path.gradient_norm[-1]:.2g}), so this is not yet the MAP. Raise max_iter, "
+            f"or {other}."
         )
     history = History(method, path.steps, read_only(iterates), path.objective, path.gradient_norm)
     mode = {site: values[-1] for site, values in iterates.items()}

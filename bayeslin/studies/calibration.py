@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
-from bayeslin._common import Array, Parameters
+from bayeslin._common import Array, Parameters, listing
 from bayeslin._progress import progress_bar
 from bayeslin.data.arguments import check_choice, check_count
 from bayeslin.data.layout import Rows
@@ -76,7 +76,8 @@ class Calibration:
         doubtful = f" {self.unconverged} fit(s) did not converge." * bool(self.unconverged)
         return (
             f"{verdict} in {len(self.ranks):,} simulations: p = {self.p_value:.2g}, allowing for "
-            f"{self.ranks.shape[1]} parameter(s). The least uniform is {self.p_values.idxmin()}.{doubtful}"
+            f"{self.ranks.shape[1]} parameter(s). The least uniform is "
+            f"{self.p_values.idxmin()}.{doubtful}"
         )
 
 
@@ -149,6 +150,9 @@ def _thinned(problem: Any, draws: Parameters) -> Array:
         table = problem.flatten(draws, shape).reshape(-1, problem.size)
     except (KeyError, TypeError, ValueError):
         raise DataError(
-            f"The method must return a Fit, or a dict with (chain, draw, ...) arrays for {list(problem.sites)}."
+            "The method must return a Fit, or a dict with (chain, draw, ...) arrays for "
+            f"{listing(problem.sites)}."
         ) from None
+    if not np.isfinite(table).all():
+        raise DataError("The method returned NaN or infinity. Only finite draws can be ranked.")
     return table[:: max(1, len(table) // KEPT)]

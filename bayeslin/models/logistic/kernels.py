@@ -4,7 +4,7 @@ One exponential serves both value and gradient. Logarithms are taken of products
 large design is read in blocks, so that its second use finds it still in the cache.
 """
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -17,7 +17,8 @@ from bayeslin.inference.runtime import rounded_up
 from bayeslin.models.logistic.likelihood import Sigmoid, Softmax
 
 FACTORS = 32  # per logarithm; each is between 1 and the number of classes, so none overflows
-BLOCK_CELLS = 32_768  # 256 kB
+BLOCK_CELLS = 131_072  # 1 MB
+MOST_BLOCKS = 24  # each adds to the time to compile
 CERTAIN = 1e3  # the margin of a row of padding, whose loss is then exactly 0
 
 
@@ -34,34 +35,39 @@ class SoftmaxRows(NamedTuple):
     observed: Array  # one-hot; all zero for padding
 
 
-def _blocked(array: Array, width: int, whole: bool, fill: float = 0.0) -> Array:
-    """Pad the last axis and cut it into blocks, on a new first axis."""
-    count = array.shape[-1]
-    height = rounded_up(count, FACTORS)
-    number = 1
-    if count * width > 2 * BLOCK_CELLS and not whole:
-        height = max(4, BLOCK_CELLS // width // FACTORS) * FACTORS
-        number = rounded_up(-(-count // height), 1)
-    padded = np.full((*array.shape[:-1], number * height), fill)
-    padded[..., :count] = array
-    return np.ascontiguousarray(
-        np.moveaxis(padded.reshape(*array.shape[:-1], number, height), -2, 0)
-    )
+def _blocks(arrays: list[Array | None], fills: list[float], kind: Any) -> list[Any]:
+    """Cut the rows into equal blocks, padded so that nearby counts share a compilation.
+
+    Each block is an array of its own, because XLA would copy a slice of a larger one.
+    """
+    width, count = np.shape(arrays[0])  # type: ignore[arg-type]
+    size = rounded_up(count, FACTORS)
+    on_cpu = jax.default_backend() == "cpu"
+    number = min(-(-size * width // BLOCK_CELLS), MOST_BLOCKS) if on_cpu else 1
+    height = -(-size // (number * FACTORS)) * FACTORS
+
+    def cut(array: Array | None, fill: float, start: int) -> Array | None:
+        if array is None:
+            return None
+        block, rows = (
+            np.full((*array.shape[:-1], height), fill, dtype=float),
+            array[..., start : start + height],
+        )
+        block[..., : rows.shape[-1]] = rows
+        return block
+
+    starts = range(0, number * height, height)
+    return [kind(*(cut(*pair, start) for pair in zip(arrays, fills))) for start in starts]
 
 
-def pack(likelihood: Sigmoid | Softmax) -> SigmoidRows | SoftmaxRows:
-    width, whole = likelihood.design.shape[1], jax.default_backend() != "cpu"
+def pack(likelihood: Sigmoid | Softmax) -> list[SigmoidRows] | list[SoftmaxRows]:
     if isinstance(likelihood, Softmax):
-        arrays = likelihood.design.T, likelihood.observed
-        return SoftmaxRows(*(_blocked(array, width, whole) for array in arrays))
+        return _blocks([likelihood.design.T, likelihood.observed], [0, 0], SoftmaxRows)
     won, lost = likelihood.successes > 0, likelihood.failures > 0
     offset = np.concatenate([likelihood.offset[won], -likelihood.offset[lost]])
     weights = np.concatenate([likelihood.successes[won], likelihood.failures[lost]])
-    return SigmoidRows(
-        _blocked(likelihood.margins().T, width, whole),
-        _blocked(offset, width, whole, CERTAIN),
-        None if np.all(weights == 1) else _blocked(weights, width, whole),
-    )
+    arrays = [likelihood.margins().T, offset, None if np.all(weights == 1) else weights]
+    return _blocks(arrays, [0, CERTAIN, 0], SigmoidRows)
 
 
 def _log_product(factors: Numeric) -> Numeric:
@@ -88,14 +94,15 @@ def _softmax_block(weights: Numeric, rows: SoftmaxRows) -> tuple[Numeric, Numeri
 
 def loss_and_gradient(weights: Numeric, rows: Any) -> tuple[Numeric, Numeric]:
     """`weights` has a row for each class, or a single row for two classes."""
-    block: Callable[..., Any] = _sigmoid_block if isinstance(rows, SigmoidRows) else _softmax_block
-    if len(rows.design) == 1:
-        return block(weights, jax.tree.map(lambda array: array[0], rows))
+    block: Any = jax.jit(_sigmoid_block if isinstance(rows[0], SigmoidRows) else _softmax_block)
+    if len(rows) == 1:
+        return block(weights, rows[0])
+    branches = [partial(block, weights, some) for some in rows]
 
-    def add(total: Any, some: Any) -> Any:
-        return jax.tree.map(jnp.add, total, block(weights, some)), None
+    def add(index: Numeric, total: Any) -> Any:
+        return jax.tree.map(jnp.add, total, lax.switch(index, branches))
 
-    return lax.scan(add, (jnp.zeros(()), jnp.zeros_like(weights)), rows)[0]
+    return lax.fori_loop(0, len(rows), add, (jnp.zeros(()), jnp.zeros_like(weights)))
 
 
 @jax.custom_jvp

@@ -58,7 +58,7 @@ class LogisticRegression(LinearModel):
         X, y
             Arrays, lists, or pandas or polars frames. Labels may be of any type.
         trials
-            Makes y a count of successes out of this many: a number, one per row, or a column's name.
+            Makes y a count of successes out of so many: a number, one per row, or a column name.
         classes
             Every label, if y may lack some.
         formula, data
@@ -80,8 +80,8 @@ class LogisticRegression(LinearModel):
     ) -> Simulation:
         """Draw the parameters from the prior, and then y at each row of X.
 
-        `values` fixes parameters by name; one with a flat prior must be fixed. `draws` repeats the
-        run along a new first axis. `classes` are by default 0 and 1, or one for each row of `coef`.
+        `values` fixes parameters by name; one with a flat prior must be fixed. `draws` repeats
+        the run along a new first axis. `classes` are by default 0 and 1, or one per row of `coef`.
         """
         if classes is None:
             classes = range(len(values["coef"]) if np.ndim(values.get("coef")) == 2 else 2)

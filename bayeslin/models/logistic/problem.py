@@ -145,13 +145,12 @@ class LogisticProblem(LinearProblem):
 
     @cached_property
     def _precision_tail(self) -> float:
-        """The power of lambda in the posterior of log lambda, as lambda grows. The data has no say there."""
+        """The power of lambda in the posterior of log lambda, so far out that the prior rules."""
         if self.scales.learned is None or self.scales.learned.high is not None:
             return -np.inf
+        far = np.array([[REACH - 1], [REACH]])
         with np.errstate(invalid="ignore"):
-            slope = np.diff(self.scales.log_prior(np.array([[REACH - 1], [REACH]]), jacobian=True))[
-                0
-            ]
+            (slope,) = np.diff(self.scales.log_prior(far, jacobian=True))
         return -np.inf if np.isnan(slope) else float(slope)
 
     @property
@@ -172,9 +171,9 @@ class LogisticProblem(LinearProblem):
     def exact(self) -> LogisticExact:
         if self.size > MOST_EXACT:
             raise NoExactSolutionError(
-                f"Logistic regression has no closed form, and quadrature is limited to {MOST_EXACT} "
-                f"parameters; this model has {self.size:,}. Use sample() for the posterior, "
-                "laplace() for a quick approximation, or optimize() for the MAP."
+                "Logistic regression has no closed form, and quadrature is limited to "
+                f"{MOST_EXACT} parameters; this model has {self.size:,}. Use sample() for the "
+                "posterior, laplace() for a quick approximation, or optimize() for the MAP."
             )
         self.require_proper()
         return LogisticExact.of(self)
@@ -183,12 +182,13 @@ class LogisticProblem(LinearProblem):
         self._require_mode()
         return self.objective_in(self.space)
 
-    def mode(self) -> Parameters:
+    def mode_from(self, point: Parameters) -> Parameters:
+        """The MAP, sought from this row of parameters, so that it is a check on `optimize`."""
         objective = self.objective()
-        return {
-            site: rows[0]
-            for site, rows in objective.parameters(minimise(objective).vectors[-1:]).items()
-        }
+        start = objective.vector({site: rows[0] for site, rows in point.items()})
+        objective.starts = [start, *objective.starts]
+        found = objective.parameters(minimise(objective).vectors[-1:])
+        return {site: rows[0] for site, rows in found.items()}
 
     def descent(self, start: Parameters | None) -> Descent:
         self._require_mode()
@@ -196,6 +196,11 @@ class LogisticProblem(LinearProblem):
 
     def laplace(self) -> LogisticLaplace:
         self.require_proper()
+        if self._precision_tail + self.space.tied_count / 2 > -1e-3:
+            raise ImproperPosteriorError(
+                "No Gaussian fits: the joint density keeps rising as log precision goes to "
+                "infinity. Use sample(), fix precision, or give it a Gamma prior."
+            )
         return LogisticLaplace.of(self.objective_in(self.space, jacobian=True), self.objective())
 
     @cached_property

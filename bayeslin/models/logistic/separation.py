@@ -46,7 +46,7 @@ def _overlap_is_certain(objective: LinearObjective, likelihood: Sigmoid | Softma
 def _separating_direction(
     objective: LinearObjective, likelihood: Sigmoid | Softmax
 ) -> tuple[Array, Array]:
-    """Maximise the sum of the margins, with none negative. Only theta = 0 is feasible under overlap."""
+    """Maximise the sum of the margins, with none negative. Under overlap only theta = 0 can."""
     from scipy.optimize import linprog
 
     space, margins = objective.space, likelihood.margins()

@@ -126,7 +126,8 @@ class LogisticExact(WeightedPoints):
                 "has sharp edges or very heavy tails, as when a weak prior meets separated "
                 "classes. Give a stronger prior."
             )
-        mode = problem.mode() if problem.has_mode else None
+        mean = target.parameters((grid.weights @ grid.nodes)[None])
+        mode = problem.mode_from(mean) if problem.has_mode else None
         return cls(target.parameters(grid.nodes), grid.weights, mode, grid.log_mass, problem, grid)
 
     def draw(self, count: int, rng: np.random.Generator) -> Parameters:
@@ -146,7 +147,7 @@ class LogisticExact(WeightedPoints):
 
 @functools.cache
 def _probit_mixture() -> tuple[Array, Array]:
-    """sigmoid(x) = E Phi(x / 2K), where K has Kolmogorov's distribution (Andrews and Mallows 1974).
+    """sigmoid(x) = E Phi(x / 2K), for K with Kolmogorov's distribution (Andrews, Mallows 1974).
 
     The nodes are even in log K, where the density dies so fast that they give 10 digits.
     """
@@ -165,11 +166,11 @@ class LogisticLaplace(LinearLaplace):
         return lambda X: by_blocks(self._log_probabilities, X, 25 + X.shape[1])
 
     def _log_probabilities(self, X: Array) -> Array:
-        """For a logit N(m, v), E Phi(logit / s) = Phi(m / sqrt(s^2 + v)), at each s of the mixture."""
+        """For a logit N(m, v), E Phi(logit / s) = Phi(m / sqrt(s^2 + v)), at each s mixed."""
         mean, loadings, free = self.line(X)
         variance, (squares, weights) = np.sum(loadings**2, axis=1) + free, _probit_mixture()
         less = special.ndtr(-np.abs(mean[:, None]) / np.sqrt(squares + variance[:, None])) @ weights
-        # Averaging can only raise the lesser probability, and this bound outlasts the mixture's tail.
+        # Averaging only raises the lesser probability, and this bound outlasts the mixture's tail.
         log_less = np.maximum(np.log(less + 1e-320), log_sigmoid(-np.abs(mean)))
         pair = np.column_stack([log_less, np.log1p(-less)])
         return np.where(mean[:, None] > 0, pair, pair[:, ::-1])

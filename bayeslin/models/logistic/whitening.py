@@ -38,7 +38,7 @@ class Whitening(NamedTuple):
             u, log_jacobian = self.pull / p + u / xp.sqrt(p), -xp.log(p).sum(axis=-1) / 2
         else:
             u = self.pull + u
-        return (u * self.root if self.root.ndim == 1 else u @ self.root.T), point, log_jacobian
+        return (u * self.root if self.root.ndim == 1 else (self.root @ u.T).T), point, log_jacobian
 
 
 class Density(NamedTuple):

@@ -1,0 +1,65 @@
+"""Every model and family is calibrated, by exact draws and by NUTS."""
+
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+
+import bayeslin as bl
+from bayeslin import families
+from logistic.oracles import bioassay, labelled
+
+X, LABELS = labelled(20, 2)
+RNG = np.random.default_rng(0)
+Y, COUNTS = X @ [1.0, -0.5] + RNG.standard_normal(20), RNG.poisson(2, (20, 3))
+WORDS = pd.DataFrame({"word": RNG.choice(list("pqr"), 20)})
+LEARNED = {"precision": dist.Gamma(3.0, 2.0), "intercept": "penalized"}
+
+
+def ridge(**arguments):
+    return lambda: bl.RidgeRegression(**arguments).condition(X, Y)
+
+
+def bayes(family, features):
+    return lambda: bl.NaiveBayes(family).condition(features, LABELS)
+
+
+POSTERIORS = {
+    "ridge": ridge(),
+    "ridge, known sigma": ridge(precision=2.0, sigma=0.5, intercept=None),
+    "ridge, conjugate": ridge(penalty=1.0, variance=dist.InverseGamma(3.0, 2.0), intercept=None),
+    "ridge, learned precision": ridge(**LEARNED),
+    "logistic": lambda: bl.LogisticRegression().condition(X[:, :1], LABELS),
+    "binomial": bioassay,
+    "gaussian": bayes(families.Gaussian(), X),
+    "gaussian, shared": bayes(families.Gaussian(shared_variance=True), X),
+    "bernoulli": bayes(families.Bernoulli(), COUNTS > 1),
+    "categorical": bayes(families.Categorical(), WORDS),
+    "multinomial": bayes(families.Multinomial(), COUNTS),
+    "poisson": bayes(families.Poisson(), COUNTS),
+    "exponential": bayes(families.Exponential(), np.abs(X)),
+    "multivariate": bayes(families.MultivariateGaussian(), X),
+    "multivariate, shared": bayes(families.MultivariateGaussian(shared_covariance=True), X),
+}
+ONLY_NUTS = {
+    "softmax": lambda: bl.LogisticRegression().condition(*labelled(20, 2, 3)),
+    "logistic, learned precision": lambda: bl.LogisticRegression(**LEARNED).condition(X, LABELS),
+}
+BY_QUADRATURE = {"ridge", "ridge, conjugate", "ridge, learned precision", "logistic", "binomial"}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.slow] * (name in BY_QUADRATURE)) for name in POSTERIORS],
+)
+def test_exact_draws_are_calibrated(name):
+    simulations = 100 if name in BY_QUADRATURE else 300
+    result = bl.calibrate(POSTERIORS[name](), "exact", simulations=simulations)
+    assert result.calibrated, result
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", POSTERIORS | ONLY_NUTS)
+def test_nuts_is_calibrated(name):
+    result = bl.calibrate((POSTERIORS | ONLY_NUTS)[name](), simulations=100)
+    assert result.calibrated, result
