@@ -1,0 +1,149 @@
+# %% [markdown]
+# # 3. Ridge regression is a MAP estimate
+#
+# **Question.** With few rows and many features, least squares fits the noise. Does a belief that
+# the weights are small give better predictions, and how strong should that belief be?
+#
+# We predict a year's progress of diabetes from ten measurements. We train on 50 patients, and keep
+# the other 392 to test on.
+
+# %%
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from sklearn.datasets import load_diabetes
+
+import bayeslin as bl
+
+features, progress = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+X, y = features[:50], progress[:50]
+X_test, y_test = features[50:], progress[50:]
+
+# %% [markdown]
+# ## From a prior to a penalty
+#
+# Keep the likelihood $y \sim N(Xw, \sigma^2 I)$, and add the prior $w \sim N(0, I / \lambda)$. The
+# *precision* $\lambda$ is one over the prior variance. By Bayes's rule, the posterior is
+# proportional to the likelihood times the prior, so
+#
+# $$-\log p(w \mid y) = \frac{1}{2\sigma^2} \lVert y - Xw \rVert^2
+#   + \frac\lambda2 \lVert w \rVert^2 + \text{constant} .$$
+#
+# The most probable $w$ is called the *maximum a posteriori* estimate, or MAP. Set the gradient,
+# $X^\top (Xw - y) / \sigma^2 + \lambda w$, to zero:
+#
+# $$w_{\text{MAP}} = (X^\top X + \sigma^2 \lambda I)^{-1} X^\top y .$$
+#
+# This is ridge regression. The added diagonal lifts every eigenvalue above zero, so there is one
+# solution even if $X^\top X$ is singular. We do not want to shrink the intercept, so it has a flat
+# prior, which comes to the same as centring $X$ and $y$.
+
+# %%
+Z = ((X - X.mean()) / X.std(ddof=0)).to_numpy()
+sigma, precision = 55.0, 0.01
+by_hand = np.linalg.solve(Z.T @ Z + sigma**2 * precision * np.eye(10), Z.T @ (y - y.mean()))
+
+posterior = bl.RidgeRegression(precision=precision, sigma=sigma).condition(Z, y)
+print(posterior)
+print("closed form agrees:", np.allclose(posterior.exact().map["coef"], by_hand))
+print("optimiser agrees:  ", np.allclose(posterior.optimize().map["coef"], by_hand))
+
+# %% [markdown]
+# ## Where did $\sigma$ go?
+#
+# Textbooks write $(X^\top X + \lambda I)^{-1} X^\top y$, with no $\sigma$. The MAP depends on the
+# noise and the prior only through the *penalty* $a = \sigma^2 \lambda$, the ratio of their
+# variances. So the textbook either takes $\sigma = 1$, or measures the prior in units of the noise,
+# $w \sim N(0, \sigma^2 I / a)$. The library calls the second form `penalty=`.
+
+# %%
+table = []
+for setting in ({"precision": 0.01}, {"penalty": 30.0}):
+    for noise in (5.0, 55.0):
+        fit = bl.RidgeRegression(**setting, sigma=noise).condition(Z, y).exact()
+        length, spread = np.linalg.norm(fit.map["coef"]), fit.sd["coef"].mean()
+        table.append((*next(iter(setting.items())), noise, length, spread))
+columns = ["prior", "value", "sigma", "length of the MAP", "mean posterior sd"]
+print(pd.DataFrame(table, columns=columns).round(2).to_string(index=False))
+
+# %% [markdown]
+# At a fixed precision, noisier data are trusted less and the MAP shrinks. At a fixed penalty the
+# MAP ignores $\sigma$. But $\sigma$ has not gone: it still sets the width of the posterior.
+#
+# ## Why we standardise
+#
+# One $\lambda$ for all weights says that they are all of a size, which depends on the units. Divide
+# a column by 1,000 and its weight must be 1,000 times as large to do the same work, which the prior
+# forbids. `standardize=True` puts the prior on columns of sd 1, and reports the weights in the
+# original units.
+
+# %%
+rescaled = X.assign(bmi=X["bmi"] / 1000)
+for standardize in (False, True):
+    model = bl.RidgeRegression(penalty=10.0, standardize=standardize)
+    before = model.condition(X, y).exact().predict(X)
+    after = model.condition(rescaled, y).exact().predict(rescaled)
+    print(f"standardize={standardize}: predictions move by up to {abs(after - before).max():.1f}")
+
+# %% [markdown]
+# ## The path
+#
+# Let $X = U S V^\top$, with singular values $s_j$. The fitted values are
+#
+# $$X w_{\text{MAP}} = \sum_j u_j \, \frac{s_j^2}{s_j^2 + a} \, u_j^\top y .$$
+#
+# Least squares keeps the whole of each component of $y$. Ridge keeps a fraction, and keeps least
+# in the directions where the rows vary least. The sum of the fractions is the *effective degrees of
+# freedom*, which falls from $d$ to 0 as $a$ grows.
+#
+# To choose $a$ without touching the test rows, predict each training row from the other 49. The
+# path reports this leave-one-out error. Since the model has `penalty=`, the path's `precision`
+# holds penalties.
+
+# %%
+penalties = np.geomspace(0.01, 10_000, 25)
+path = bl.regularization_path(
+    bl.RidgeRegression(penalty=1.0).condition(pd.DataFrame(Z, columns=X.columns), y), penalties
+)
+
+
+def held_out_risk(penalty):
+    model = bl.RidgeRegression(penalty=penalty, standardize=True)
+    return model.condition(X, y).exact().risk(X_test, y_test).mean
+
+
+risks = np.array([held_out_risk(penalty) for penalty in penalties])
+chosen = path.loo_error.argmin()
+print(f"chosen penalty {penalties[chosen]:.1f}, {path.effective_df[chosen]:.1f} degrees of freedom")
+print(f"test risk of least squares:      {held_out_risk(0):,.0f}")
+print(f"test risk at the chosen penalty: {risks[chosen]:,.0f}")
+print(f"test risk at the best penalty:   {risks.min():,.0f}")
+print(f"correlation of s1 and s2: {X['s1'].corr(X['s2']):.2f}")
+
+# %%
+figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
+left.semilogx(penalties, path.coef, label=path.features)
+left.set(xlabel="penalty", ylabel="standardised coefficient", title="The weights shrink")
+left.legend(ncols=2, fontsize="small")
+right.semilogx(penalties, path.loo_error, label="leave-one-out, on 50 rows")
+right.semilogx(penalties, risks, label="392 test rows")
+right.axvline(penalties[chosen], color="0.5", linestyle=":", label="chosen")
+right.set(xlabel="penalty", ylabel="mean squared error", title="The error falls, then rises")
+right.legend()
+plt.show()
+
+# %% [markdown]
+# The blood measurements s1 and s2 are strongly correlated. Least squares gives them large weights
+# of opposite sign, which nearly cancel, and these are the first to go.
+#
+# **Answer.** Yes. Leave-one-out chooses a penalty of 10.0, which leaves 6.5 of the 10 degrees of
+# freedom, and the test risk falls from 3,612 to 3,280. Too strong a prior is worse than none.
+#
+# ## Exercises
+#
+# 1. Append $\sqrt a \, I$ to the rows of `Z`, and $d$ zeros to the centred $y$. Show that least
+#    squares on these rows is ridge. What do the added rows claim to have seen?
+# 2. Compute the effective degrees of freedom at $a = 10$ from the singular values of `Z`, and check
+#    it against the path.
+# 3. Train on the first 350 patients. How much does the penalty that leave-one-out chooses now gain
+#    over least squares on the other 92? Why?

@@ -1,0 +1,139 @@
+# %% [markdown]
+# # 7. Generative against discriminative
+#
+# **Question.** Naive Bayes with shared variances and logistic regression both predict with
+# $\mathrm{sigmoid}(w^\top x + b)$. Why do they find different weights, and which should we use?
+#
+# The data are 30 measurements of the cell nuclei in each of 569 breast tumours. We standardise them
+# so that the weights are easy to read.
+
+# %%
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from sklearn.datasets import load_breast_cancer
+
+import bayeslin as bl
+
+tumours = load_breast_cancer(as_frame=True)
+X = (tumours.data - tumours.data.mean()) / tumours.data.std(ddof=0)
+y = (tumours.target == 0).rename("malignant")
+
+naive = bl.NaiveBayes(bl.families.Gaussian(shared_variance=True))
+logistic = bl.LogisticRegression(precision=0.01, standardize=True)
+
+# %% [markdown]
+# ## One form, two objectives
+#
+# Split the log likelihood of the whole data in two:
+#
+# $$\underbrace{\sum_i \log p(x_i, y_i)}_{\text{naive Bayes}}
+#   = \underbrace{\sum_i \log p(y_i \mid x_i)}_{\text{logistic regression}} + \sum_i \log p(x_i) .$$
+#
+# A *discriminative* model maximises the first term on the right, and says nothing of $x$. A
+# *generative* model must explain the features too, and gives up some of the first term to do it.
+#
+# For naive Bayes the left side falls apart into one problem for each feature. By lesson 6, with
+# class means $\mu_{0j}$ and $\mu_{1j}$ and a shared variance $v_j$,
+#
+# $$w_j = \frac{\mu_{1j} - \mu_{0j}}{v_j} .$$
+#
+# No other feature appears. Logistic regression solves $X^\top (y - p) = \lambda w$, in which each
+# weight depends on all the others. To see what follows, start with radius and texture, and add
+# perimeter and area, which are nearly copies of the radius.
+
+# %%
+two = ["mean radius", "mean texture"]
+four = [*two, "mean perimeter", "mean area"]
+print(X[four].corr()["mean radius"].round(3).to_string(), end="\n\n")
+
+weights, losses = {}, {}
+for columns in (two, four):
+    generative = naive.condition(X[columns], y).exact().at_map()
+    discriminative = logistic.condition(X[columns], y).optimize()
+    for name, fit, coef in (
+        ("naive Bayes", generative, generative.to_logistic().coef),
+        ("logistic", discriminative, discriminative.map["coef"]),
+    ):
+        weights[f"{name}, {len(columns)}"] = pd.Series(coef, columns)
+        losses[f"{name}, {len(columns)}"] = fit.risk(X[columns], y, loss="log").mean
+table = pd.DataFrame(weights)
+table.loc["training log loss"] = losses
+print(table.round(2).to_string(na_rep=""))
+
+# %% [markdown]
+# Naive Bayes leaves the radius's weight at 3.23, and gives about as much again to each copy. It
+# counts one piece of evidence three times, and its log loss gets worse. Logistic regression shares
+# the work out, and uses the small differences between the copies. Its log loss improves.
+#
+# With all 30 features, the double counting makes naive Bayes far too sure of itself. We train on
+# every other row, and test on the rest.
+
+# %%
+X_train, y_train, X_test, y_test = X[::2], y[::2], X[1::2], y[1::2]
+fits = {
+    "naive Bayes": naive.condition(X_train, y_train).exact().at_map(),
+    "logistic, precision 1": bl.LogisticRegression(precision=1.0)
+    .condition(X_train, y_train)
+    .optimize(),
+}
+for name, fit in fits.items():
+    sure, wrong = fit.predict_proba(X_test).max(axis=1) > 0.999, fit.predict(X_test) != y_test
+    print(f"{name:22} is over 99.9% sure of {sure.sum()} tumours, and wrong on {sum(sure & wrong)}")
+
+# %% [markdown]
+# ## Learning curves
+#
+# Why use naive Bayes at all? Split a classifier's risk after $n$ rows in two:
+#
+# $$R(\hat w_n) = \underbrace{R(w_\infty)}_{\text{its limit}}
+#   + \underbrace{R(\hat w_n) - R(w_\infty)}_{\text{the cost of having only } n \text{ rows}} .$$
+#
+# Logistic regression tends to the linear rule with the least log loss, whether or not the features
+# are independent. Naive Bayes does so only if its assumptions hold, so its limit is usually worse.
+# But each of its weights is made of a few averages, and averages settle quickly. Logistic
+# regression must learn all the weights together, and with a weak prior that takes more rows.
+#
+# We train on random subsets of each size, and test on the remaining rows. Every model sees the same
+# subsets, so we can compare them split by split.
+
+# %%
+models = {
+    "naive Bayes": naive,
+    "logistic, weak prior": logistic,
+    "logistic, precision 1": bl.LogisticRegression(precision=1.0, standardize=True),
+}
+curve = bl.learning_curve(models, X, y, [10, 15, 20, 30, 50, 100, 200, 400], splits=150)
+errors = curve.splits.pivot(index=["size", "split"], columns="model", values="risk")
+gap = (errors["naive Bayes"] - errors["logistic, weak prior"]).groupby("size")
+summary = errors.groupby("size").mean()[list(models)].assign(gap=gap.mean(), se=gap.sem())
+print(summary.round(3).to_string())
+
+# %%
+figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
+curve.plot(ax=left)
+left.set(title="Learning curves")
+right.errorbar(summary.index, summary["gap"], 2 * summary["se"], fmt="ko-", capsize=3)
+right.axhline(0, color="0.6")
+right.set(xscale="log", xlabel="training rows", ylabel="difference in error, with 2 se")
+right.set(title="Naive Bayes minus logistic with a weak prior")
+plt.show()
+
+# %% [markdown]
+# **Answer.** The weights differ because naive Bayes also fits $p(x)$, with a model that ignores
+# correlation. Against a weak prior it wins with 20 rows or fewer, and loses from 50 on. Its curve
+# flattens at about 0.06, while logistic regression's goes on falling.
+#
+# The third curve is a caution. Independence is one way to make up for a lack of rows, and a prior
+# is another. With a precision of 1, logistic regression is about as good as naive Bayes at the
+# smallest sizes, and much better at the largest.
+#
+# ## Exercises
+#
+# 1. Fit both models to the radius alone, and then to five identical copies of it. What happens to
+#    the sum of the weights in each?
+# 2. Make naive Bayes true: fit it to radius and texture, and draw 50,000 rows from it with
+#    `fit.simulate`. Show that logistic regression on those rows recovers naive Bayes's weights.
+# 3. Drop independence, with `bl.families.MultivariateGaussian(shared_covariance=True)`. This is
+#    linear discriminant analysis. Compare it with naive Bayes at 400 rows. Was the higher limit
+#    the price of being generative, or of being naive?

@@ -1,0 +1,206 @@
+"""The speed and memory of everything but a whole NUTS call, each beside a yardstick.
+
+    python examples/benchmarks/operations.py [name ...]
+
+Each measurement runs in a process of its own. A time is the best of a few.
+"""
+
+import gc
+import subprocess
+import sys
+import time
+import tracemalloc
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import psutil
+import workloads
+from workloads import synthetic
+
+import bayeslin as bl
+
+
+def seconds(function, repeats=3):
+    times = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+def peak_bytes(function):
+    """The most that NumPy holds at once during the call, beyond what it held before."""
+    tracemalloc.start()
+    function()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def report(what, ours, theirs, yardstick):
+    print(f"{what}: {ours:.3g} s, {ours / theirs:.2f} times {yardstick} ({theirs:.3g} s)")
+
+
+def importing():
+    def load(module):
+        return seconds(lambda: subprocess.run([sys.executable, "-c", f"import {module}"]), 4)
+
+    print(f"import bayeslin: {load('bayeslin') - load('numpyro'):.2f} s more than NumPyro")
+
+
+def text():
+    from sklearn.naive_bayes import MultinomialNB
+
+    if not workloads.reference_file("sms"):
+        return print("text: skipped, since BAYESLIN_REFERENCE_DATA is not set")
+    X, y = workloads.load("sms", 1)[0]
+    ours = seconds(lambda: bl.NaiveBayes().condition(X, y).exact().at_map().predict_proba(X), 30)
+    theirs = seconds(lambda: MultinomialNB().fit(X, y).predict_proba(X), 30)
+    report("SMS counts, exact() and plug-in prediction", ours, theirs, "MultinomialNB")
+
+
+def path():
+    X, y = synthetic(5_000, 100, "ridge")
+    precisions = np.geomspace(1e-2, 1e4, 200)
+    for sigma in (1.0, None):
+        model = bl.RidgeRegression(precision=1.0, sigma=sigma)
+        one = seconds(lambda model=model: model.condition(X, y).exact().sd, 10)
+        many = seconds(lambda m=model: bl.regularization_path(m.condition(X, y), precisions), 10)
+        report(f"path of 200 on 5,000 x 100, sigma={sigma}", many, one, "one fit")
+
+
+def tall_ridge():
+    from sklearn.linear_model import Ridge
+
+    X, y = synthetic(1_000_000, 100, "ridge")
+
+    def fit():
+        return bl.RidgeRegression(precision=1.0, sigma=1.0).condition(X, y).exact().mean
+
+    report(
+        "ridge exact(), 1,000,000 x 100",
+        seconds(fit, 2),
+        seconds(lambda: Ridge().fit(X, y), 2),
+        "Ridge",
+    )
+    print(f"  extra memory: {peak_bytes(fit) / X.nbytes:.2f} copies of X")
+
+
+def wide_ridge():
+    X, y = synthetic(200, 20_000, "ridge")
+
+    def fit():
+        exact = bl.RidgeRegression(precision=1.0).condition(X, y).exact()
+        return exact.mean, exact.sd, exact.predict(X), exact.predict_interval(X)
+
+    arrays = peak_bytes(fit)
+    whole = (psutil.Process().memory_info().rss + arrays) / 1e9
+    print(f"ridge exact(), 200 x 20,000: {seconds(fit, 1):.2g} s, process under {whole:.2f} GB")
+
+
+def logistic_map():
+    from sklearn.linear_model import LogisticRegression
+
+    X, y = synthetic(100_000, 100, "logistic")
+    model = bl.LogisticRegression(precision=1.0)
+    truth, times = model.condition(X, y).optimize("newton").map["coef"], {}
+    ours = model.condition(X, y).optimize(tol=1e-4).map["coef"]
+    error = np.abs(ours - truth).max()
+    for solver in ("lbfgs", "newton-cg", "newton-cholesky"):
+        for tol in 10.0 ** -np.arange(5, 13):  # the loosest tolerance that is about as accurate
+            peer = LogisticRegression(solver=solver, tol=tol)
+            if np.abs(peer.fit(X, y).coef_[0] - truth).max() <= max(error, 1e-6):
+                times[solver] = seconds(lambda peer=peer: peer.fit(X, y))
+                break
+    best = min(times, key=times.get)
+    for tol in (1e-4, None):
+        taken = seconds(lambda tol=tol: model.condition(X, y).optimize(tol=tol))
+        report(
+            f"logistic optimize(tol={tol}), 100,000 x 100", taken, times[best], f"{best} to 1e-6"
+        )
+
+
+def gradient():
+    """This one reaches inside: the gradient has no public name."""
+    import jax
+
+    X, y = synthetic(200_000, 50, "logistic")
+    target = workloads.model("logistic").condition(X, y)._problem.target()
+    with jax.enable_x64(True):
+        data, z = jax.device_put(target.data), np.zeros(target.size)
+        step = jax.jit(jax.value_and_grad(target.potential)).lower(z, data).compile()
+
+    def chain(_):
+        with jax.enable_x64(True):
+            for _ in range(20):
+                jax.block_until_ready(step(z, data))
+
+    with ThreadPoolExecutor(2) as pool:
+        ours = seconds(lambda: list(pool.map(chain, range(4)))) / 80
+    weights = np.ones(50)
+    report(
+        "logistic gradient a chain, 200,000 x 50", ours, seconds(lambda: X @ weights, 30), "X @ w"
+    )
+
+
+def _problem(kind, rows, columns, seed=0):
+    X, y = synthetic(rows, columns, "ridge" if kind == "ridge" else "logistic", seed)
+    return workloads.model(kind), X, y
+
+
+def rows_after_condition():
+    for kind in ("ridge", "gaussian"):
+        times = []
+        for rows in (1_000, 1_000_000):
+            model, X, y = _problem(kind, rows, 10)
+            posterior = model.condition(X, y)
+            times.append(seconds(lambda p=posterior: (p.exact().sd, p.sample()), 6))
+        report(f"{kind}: exact() and sample() on 1,000,000 rows", *times[::-1], "that on 1,000")
+
+
+def tenfold():
+    cases = {"usual": (1_000, 10, 1_000), "rows": (10_000, 10, 1_000)}
+    cases |= {"columns": (1_000, 100, 1_000), "draws": (1_000, 10, 10_000)}
+    for kind in ("ridge", "logistic", "gaussian"):
+        costs = {}
+        for case, (rows, columns, draws) in cases.items():
+            model, X, y = _problem(kind, rows, columns)
+
+            def fit(model=model, X=X, y=y, draws=draws):
+                model.condition(X, y).sample(draws, progress=False)
+
+            costs[case] = np.array([seconds(fit, 2), peak_bytes(fit)])
+        usual = costs.pop("usual")
+        growth = [
+            f"{case} x{c[0] / usual[0]:.1f}, x{c[1] / usual[1]:.1f}" for case, c in costs.items()
+        ]
+        print(f"{kind}, time and memory at ten times the {'; '.join(growth)}")
+
+
+def refits():
+    for label, shapes in (("one shape", 1), ("40 shapes", 40)):
+        sizes = []
+        for count in range(1, 201):
+            model, X, y = _problem(
+                "ridge", 200 + count * (shapes > 1), 2 + count * shapes // 201, count
+            )
+            model.condition(X, y).sample(progress=False)
+            if count % 50 == 0:
+                gc.collect()
+                sizes.append(f"{psutil.Process().memory_info().rss / 1e6:.0f}")
+        print(f"MB after 50, 100, 150 and 200 refits of {label}: {', '.join(sizes)}")
+
+
+MEASUREMENTS = (importing, text, path, tall_ridge, wide_ridge, logistic_map, gradient)
+MEASUREMENTS += (rows_after_condition, tenfold, refits)
+
+if __name__ == "__main__":
+    named = {measurement.__name__: measurement for measurement in MEASUREMENTS}
+    if len(sys.argv) == 2:
+        warnings.simplefilter("ignore", bl.DiagnosticWarning)
+        named[sys.argv[1]]()
+    else:
+        for name in sys.argv[1:] or named:
+            subprocess.run([sys.executable, __file__, name], check=True)

@@ -1,0 +1,98 @@
+"""The problems that the sampling benchmark times. Each seed gives new data of the same shape.
+
+Regressions have standardised columns, N(0, 1) coefficients and intercept, and for ridge a
+standardised response with sigma ~ Exponential(1). Naive Bayes has bayeslin's default priors.
+"""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Workload(NamedTuple):
+    kind: str
+    label: str
+    file: str | None = None  # in the folder of reference data
+
+
+WORKLOADS = {
+    "diabetes": Workload("ridge", "ridge, diabetes, 442 x 10"),
+    "diamonds": Workload("ridge", "ridge, diamonds, 5,000 x 24", "posteriordb/diamonds.csv.gz"),
+    "tall_ridge": Workload("ridge", "ridge, 100,000 x 50"),
+    "wide_ridge": Workload("ridge", "ridge, 50 x 200"),
+    "cancer": Workload("logistic", "logistic, breast cancer, 569 x 30"),
+    "wells": Workload("logistic", "logistic, wells, 3,020 x 4", "classic/wells.csv"),
+    "tall_logistic": Workload("logistic", "logistic, 20,000 x 50"),
+    "digits": Workload("softmax", "softmax, digits, 1,797 x 64 x 10"),
+    "wine": Workload("gaussian", "naive Bayes, wine, 178 x 13"),
+    "sms": Workload(
+        "multinomial", "naive Bayes, SMS, 5,574 x 7,759", "text/sms_spam_counts.svmlight"
+    ),
+}
+
+
+def reference_file(name):
+    """The path of a workload's data; None if it needs a file that is not to hand."""
+    folder = os.environ.get("BAYESLIN_REFERENCE_DATA")
+    return folder and Path(folder) / WORKLOADS[name].file
+
+
+def standardised(values):
+    sd = values.std(axis=0)
+    return (values - values.mean(axis=0)) / np.where(sd > 0, sd, 1)
+
+
+def synthetic(rows, columns, kind, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((rows, columns))
+    line = X @ rng.standard_normal(columns) / np.sqrt(columns)
+    if kind == "ridge":
+        return X, line + rng.standard_normal(rows)
+    return X, (line + rng.logistic(size=rows) > 0).astype(int)
+
+
+def _raw(name):
+    import pandas as pd
+    from sklearn import datasets
+
+    shapes = {"tall_ridge": (100_000, 50), "wide_ridge": (50, 200), "tall_logistic": (20_000, 50)}
+    if name in shapes:
+        return synthetic(*shapes[name], WORKLOADS[name].kind)
+    if name == "sms":
+        X, y = datasets.load_svmlight_file(str(reference_file(name)), zero_based=True)
+        return X, y.astype(int)
+    if WORKLOADS[name].file:
+        frame = pd.read_csv(reference_file(name))
+        y = frame.pop("switched" if name == "wells" else "y")
+        return frame.to_numpy(float), y.to_numpy()
+    loader = getattr(datasets, "load_breast_cancer" if name == "cancer" else f"load_{name}")
+    return loader(return_X_y=True)
+
+
+def load(name, seeds):
+    """The data for each seed. After the first, a random 2% of the rows are copies of others."""
+    (X, y), kind, sets = _raw(name), WORKLOADS[name].kind, []
+    for seed in range(seeds):
+        rows, rng = np.arange(len(y)), np.random.default_rng(seed)
+        replaced = rng.choice(rows, len(y) // 50 + 1 if seed else 0, replace=False)
+        rows[replaced] = rng.choice(rows, len(replaced))
+        features, response = X[rows], y[rows]
+        if kind == "ridge":
+            response = standardised(response + (seed > 0) * rng.normal(0, 0.02 * y.std(), len(y)))
+        sets.append((features if kind == "multinomial" else standardised(features), response))
+    return sets
+
+
+def model(kind):
+    """The same model, in bayeslin."""
+    import bayeslin as bl
+
+    if kind in ("gaussian", "multinomial"):
+        return bl.NaiveBayes()
+    regression = bl.RidgeRegression if kind == "ridge" else bl.LogisticRegression
+    return regression(precision=1.0, intercept="penalized")
+
+
+SCORED_SITE = {"gaussian": "gaussian_mean", "multinomial": "multinomial_probs"}
