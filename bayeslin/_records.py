@@ -1,7 +1,8 @@
-"""The classes that a saved file may hold.
+"""The records that a saved file may hold: format 1, as docs/files.md describes it.
 
-A record is a frozen dataclass of plain values, arrays and other records. Its tag and its field
-names are part of the file format: see docs/files.md before changing either.
+A record is a frozen dataclass of plain values, arrays and other records. Files use the tags and
+names in `FIELDS`, never those of a class, so classes may move and be renamed. The meaning of a
+field is fixed for good.
 """
 
 from collections.abc import Callable
@@ -9,11 +10,62 @@ from typing import TypeVar
 
 Class = TypeVar("Class", bound=type)
 
+# `name=attribute` is a field that the class calls something else. To rename an attribute, change
+# only what follows the `=`.
+FIELDS = {
+    # The models and families, by their public arguments.
+    "ridge": "precision penalty prior intercept sigma variance standardize",
+    "logistic": "precision prior intercept standardize",
+    "naive_bayes": "families smoothing class_smoothing",
+    "bernoulli": "smoothing",
+    "categorical": "smoothing levels",
+    "multinomial": "smoothing skip_partial",
+    "poisson": "concentration rate",
+    "exponential": "concentration rate",
+    "gaussian": "shared_variance mean mean_rows variance variance_rows",
+    "multivariate_gaussian": "shared_covariance mean mean_rows variance variance_rows skip_partial",
+    # The data.
+    "layout": "source features formula regression intercept response classes binomial",
+    "columns": "width names=given_names levels booleans sparse",
+    "formula": (
+        "text response terms variables categorical response_variables intercept separate "
+        "transform_state=state categories"
+    ),
+    "rows": "X y trials",
+    # The prior in force.
+    "linear_prior": "loc scale intercept centre level level_scale scales",
+    "scales": "noise known_variance learned strength by_sigma flat",
+    "scale_prior": "site distribution power rate low high",
+    "naive_bayes_priors": "classes groups",
+    "group": "family columns suffix prior",
+    "beta": "a b",
+    "gamma": "concentration rate",
+    "dirichlet": "pseudo_counts",
+    "normal_inverse_gamma": "loc rows shape scale shared",
+    "normal_inverse_wishart": "loc rows freedom scale shared",
+    # Sufficient statistics.
+    "row_summary": "count shift root",
+    "tally": "classes groups",
+    "sums": "count total log_base",
+    "moments": "count mean scatter",
+    # What a method found, where no statistics could give it again.
+    "history": "method step iterates objective gradient_norm",
+    "weighted_points": "points weights map log_evidence=evidence",
+    "logistic_laplace": "space mean=centre root map log_evidence=evidence",
+    "weight_space": "prior basis origin classes",
+    "basis": "scale axes least_norm",
+}
+
 RECORDS: dict[str, type] = {}
 
 
+def fields_of(tag: str) -> dict[str, str]:
+    """Each field's name in a file, and its name in the class."""
+    return {entry.split("=")[0]: entry.split("=")[-1] for entry in FIELDS[tag].split()}
+
+
 def record(tag: str) -> Callable[[Class], Class]:
-    """Let instances of a dataclass be saved, under a name that outlives any renaming."""
+    """Make a dataclass the one that holds the record with this tag."""
 
     def register(cls: Class) -> Class:
         RECORDS[tag] = cls

@@ -39,12 +39,12 @@ class _Adapter(BaseEstimator):
             self, X, *y, reset=reset, accept_sparse="csr", ensure_all_finite=finite
         )
 
-    def _solve(self, X: Any, y: Any, **options: Any) -> Self:
+    def _solve(self, X: Any, y: Any) -> Self:
         check_choice("method", self.method, ("exact", "optimize", "laplace", "sample"))
         model = self._model(
             **{one.name: getattr(self, one.name) for one in fields(self._model) if one.init}
         )
-        solve = getattr(model.condition(X, y, **options), self.method)
+        solve = getattr(model.condition(X, y), self.method)
         self.fit_ = solve() if self.method == "optimize" else solve(seed=self.seed)
         return self
 
@@ -83,7 +83,7 @@ class _Classifier(ClassifierMixin, _Adapter):
         """Condition on the data, and solve by `method`."""
         X, y = self._validated(X, y, reset=True)
         check_classification_targets(y)
-        self._solve(X, y, classes=np.unique(y))
+        self._solve(X, y)
         self.classes_ = np.unique(y)
         return self
 

@@ -63,10 +63,7 @@ def read_series(series: Any, name: str, *, labels: bool = False) -> Column:
     missing = series.is_null().to_numpy()
     present = series.drop_nulls() if missing.any() else series
     if series.dtype in (nw.Categorical, nw.Enum):
-        # A polars Categorical has no order of its own.
-        ordered = series.dtype == nw.Enum or not series.implementation.is_polars()
-        order = series.cat.get_categories().to_list() if ordered else None
-        column = encode_levels(present.to_list(), "category", order, labels=labels)
+        column = encode_levels(present.to_list(), "category", _order(series), labels=labels)
     elif series.dtype.is_numeric() or series.dtype == nw.Boolean:
         column = read_array(present.to_numpy(), name, labels=labels)
     else:
@@ -74,6 +71,12 @@ def read_series(series: Any, name: str, *, labels: bool = False) -> Column:
     values = np.full(len(series), np.nan)
     values[~missing] = column.values
     return column._replace(values=values)
+
+
+def _order(series: Any) -> list[Any] | None:
+    """The levels as a pandas categorical or a polars Enum lists them. No other type has an order."""
+    categories = getattr(getattr(series.to_native(), "dtype", None), "categories", None)
+    return categories.to_list() if hasattr(categories, "to_list") else None
 
 
 def read_array(array: Array, name: str, *, labels: bool = False) -> Column:

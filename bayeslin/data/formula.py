@@ -184,7 +184,10 @@ def _sides(text: str, columns: list[str], implied_intercept: bool) -> list[list[
 
     hidden, quoted, written = expressions.unquote(text)
     identifiers = {name: identifier for identifier, name in quoted.items()}
-    context = {"__formulaic_variables_available__": [identifiers.get(one, one) for one in columns]}
+    context = {
+        "__formulaic_variables_available__": [identifiers.get(one, one) for one in columns],
+        "__formulaic_variables_used_lhs__": [],  # filled in only when an intercept is implied
+    }
     parsed = DefaultFormulaParser(include_intercept=implied_intercept).get_terms(
         hidden, context=context
     )

@@ -45,7 +45,13 @@ class Layout:
         if check_finite(table) and self.regression:
             count = len(np.unique(missing_cells(table)[0]))
             table.refuse(np.isnan, f"{count:,} row(s) have a missing value: fill or drop them.")
-        return self.derive(table)[0]
+        table, after = self.derive(table)
+        if self.formula and after.formula and self.formula.state.keys() != after.formula.state.keys():
+            raise DataError(
+                f"What the transforms in {self.formula.text!r} learnt from the training rows is "
+                "missing, so they would adapt to these rows instead. Fit the model again."
+            )
+        return table
 
     def derive(self, table: Table) -> tuple[Table, "Layout"]:
         """The features of matched rows, and this layout with what it learnt from them."""
@@ -68,10 +74,10 @@ class Layout:
             return {}
         if not self.formula:
             return Dummies(self.intercept).references(self.source)
-        found, features = {}, "\n".join(self.features.names)
+        found, features = {}, "".join(f":{name}" for name in self.features.names)
         for name, levels in self.formula.categories.items():
-            left_out = [one for one in levels if f"{name}[T.{one}]" not in features]
-            if len(left_out) == 1 and f"{name}[{left_out[0]}]" not in features:
+            left_out = [one for one in levels if f":{name}[T.{one}]" not in features]
+            if len(left_out) == 1 and f":{name}[{left_out[0]}]" not in features:
                 found[name] = left_out[0]
         return found
 

@@ -23,7 +23,7 @@ from bayeslin.data.columns import (
 from bayeslin.errors import DataError
 
 
-@record("schema")
+@record("columns")
 @dataclass(frozen=True)
 class Schema:
     """What a table's columns are. Those in neither `levels` nor `booleans` hold numbers."""

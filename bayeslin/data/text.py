@@ -21,6 +21,7 @@ DATE = re.compile(
     rf"|\d\d?[- ]{_MONTH}[- ,]+\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})(?:[T :].*)?",
     re.IGNORECASE,
 )
+MARK = re.compile(r"[\W_]*(?:n/?a|nan|null|none|missing)?[\W_]*", re.IGNORECASE)  # for "no value"
 FEWEST_IDENTIFIERS = 8  # below this, a few typed rows may well have a level each
 MOST_QUANTITY_LEVELS = 10  # a few doses, as "5mg" and "10mg", are fair categories
 DECLARE = "If these really are categories, give the column a categorical type."
@@ -33,8 +34,12 @@ def check_text_column(name: str, codes: Array, levels: tuple[Any, ...]) -> None:
     def matching(pattern: re.Pattern[str]) -> Array:
         return np.array([bool(pattern.fullmatch(text)) for text in texts])
 
+    filled = ~matching(MARK)
+
     def mostly(matches: Array) -> bool:
-        return bool(2 * counts[matches].sum() > counts.sum() or 2 * matches.sum() > len(texts))
+        """By rows or by levels, among those that hold a value."""
+        by_rows = 2 * counts[matches].sum() > counts[filled].sum()
+        return bool(by_rows or 2 * matches.sum() > filled.sum())
 
     if mostly(dates := matching(DATE)):
         raise DataError(

@@ -5,15 +5,13 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Self
 
-from bayeslin._records import record
 from bayeslin.data.arguments import check_flag
 from bayeslin.data.dataset import Dataset, Given, Needs, read_dataset
-from bayeslin.data.layout import Layout
+from bayeslin.data.layout import Layout, Rows
 from bayeslin.results.posterior import Posterior
 from bayeslin.results.problem import Problem
 
 
-@record("frozen")
 @dataclass(frozen=True, eq=False)
 class Frozen:
     """All that a model took from its first data: columns, classes, and the prior's numbers."""
@@ -47,6 +45,13 @@ class Model(ABC):
 
     def _without_data(self, frozen: Frozen) -> Problem:
         return self._problem_type(frozen.layout, frozen.prior, None, 0, ())
+
+    def _restored(
+        self, layout: Layout, prior: Any, statistics: Any, count: int, rows: Rows | None
+    ) -> Problem:
+        """The problem that a saved file describes."""
+        batches = () if rows is None else ((rows, layout),)
+        return self._problem_type(layout, prior, statistics, count, batches)
 
     def _frozen_as(self, problem: Problem) -> Self:
         model = copy.copy(self)

@@ -10,11 +10,11 @@ def distribution_text(distribution: dist.Distribution) -> str:
     def text(value: object) -> str:
         if isinstance(value, dist.Distribution):
             return distribution_text(value)
-        return numbers_text(value) if is_numeric(value) else "..."
+        return numbers_text(value) if _is_numeric(value) else "..."
 
     arguments = constructor_arguments(distribution).items()
     return f"{type(distribution).__name__}({', '.join(f'{k}={text(v)}' for k, v in arguments)})"
 
 
-def is_numeric(value: object) -> bool:
+def _is_numeric(value: object) -> bool:
     return isinstance(value, int | float) or hasattr(value, "dtype")

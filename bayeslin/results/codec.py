@@ -14,10 +14,10 @@ import numpyro.distributions as dist
 from scipy import sparse
 
 from bayeslin._common import Array
-from bayeslin._records import RECORDS, UserExtensible
+from bayeslin._records import RECORDS, UserExtensible, fields_of
 from bayeslin.errors import DataError
 
-INLINE_VALUES = 8  # smaller arrays, the empty ones among them, go into the JSON
+INLINE_VALUES = 256  # smaller arrays go into the JSON, because each netCDF variable costs time
 MATRICES = ("covariance_matrix", "precision_matrix", "scale_tril")
 
 
@@ -34,11 +34,11 @@ def constructor_arguments(distribution: dist.Distribution) -> dict[str, Any]:
 
 
 class Encoder:
-    """Collects the large arrays in `arrays`. With `strict`, refuses what would not load."""
+    """Collects the large arrays in `arrays`, and refuses whatever would not load."""
 
-    def __init__(self, strict: bool = True) -> None:
-        self.arrays: list[Array] = []
-        self.strict, self._places = strict, dict[int, int]()
+    def __init__(self) -> None:
+        self.arrays: dict[str, Array] = {}
+        self._names: dict[int, str] = {}
         self._tags = {cls: tag for tag, cls in RECORDS.items()}
 
     def encode(self, value: Any) -> Any:
@@ -52,13 +52,10 @@ class Encoder:
             return {"tuple": self.encode(list(value))}
         if isinstance(value, dict):
             return {"dict": [[self.encode(key), self.encode(item)] for key, item in value.items()]}
-        if type(value) in self._tags:
-            if self.strict and hasattr(value, "check_saveable"):
-                value.check_saveable()
-            fields = {
-                one.name: self.encode(getattr(value, one.name)) for one in dataclasses.fields(value)
-            }
-            return {"record": self._tags[type(value)], "fields": fields}
+        if tag := self._tags.get(type(value)):
+            _check(value)
+            held = {name: getattr(value, attribute) for name, attribute in fields_of(tag).items()}
+            return {"record": tag, "fields": self.named(held)}
         if isinstance(value, UserExtensible):
             return {"user": type(value).__name__, "attributes": self._attributes(value)}
         if isinstance(value, dist.Distribution):
@@ -69,12 +66,13 @@ class Encoder:
             return self._array(np.asarray(value))
         if type(value) is datetime.date:
             return {"date": value.isoformat()}
-        if not self.strict:
-            return repr(value)
         raise DataError(
             f"{value!r}, of type {type(value).__name__}, cannot be saved. Labels must be text, "
             "numbers, booleans, dates or tuples of these: convert them, as with y.astype(str)."
         )
+
+    def named(self, values: dict[str, Any]) -> dict[str, Any]:
+        return {name: self.encode(value) for name, value in values.items()}
 
     def _attributes(self, instance: Any) -> dict[str, Any]:
         """Those that a file can hold. The others will come from the instance given to `load`."""
@@ -91,10 +89,9 @@ class Encoder:
                 "shape": list(array.shape),
                 "type": array.dtype.name,
             }
-        if id(array) not in self._places:
-            self._places[id(array)] = len(self.arrays)
-            self.arrays.append(array)
-        return {"array": self._places[id(array)]}
+        name = self._names.setdefault(id(array), f"array_{len(self._names)}")
+        self.arrays[name] = array
+        return {"array": name}
 
     def _distribution(self, value: dist.Distribution) -> Any:
         name = type(value).__name__
@@ -103,12 +100,11 @@ class Encoder:
             "from numbers alone, as HalfNormal(1) is; for a flat scale write 'flat'."
         )
         arguments = constructor_arguments(value)
-        if self.strict and _distribution_type(name) is not type(value):
+        if _distribution_type(name) is not type(value):
             raise refusal
         try:
-            encoded = {key: self.encode(item) for key, item in arguments.items()}
-            if self.strict:
-                inspect.signature(type(value).__init__).bind(value, **arguments)
+            encoded = self.named(arguments)
+            inspect.signature(type(value).__init__).bind(value, **arguments)
         except (DataError, TypeError):
             raise refusal from None
         return {"distribution": name, "arguments": encoded}
@@ -120,7 +116,7 @@ def _distribution_type(name: str) -> Any:
 
 
 def decode(value: Any, arrays: Any, supplied: Sequence[Any] = ()) -> Any:
-    """`arrays` maps a number to an array. `supplied` holds instances of the user's own classes."""
+    """`arrays` maps a name to an array. `supplied` holds instances of the user's own classes."""
 
     def inner(item: Any) -> Any:
         return decode(item, arrays, supplied)
@@ -132,8 +128,8 @@ def decode(value: Any, arrays: Any, supplied: Sequence[Any] = ()) -> Any:
             return tuple(inner(items))
         case {"dict": pairs}:
             return {inner(key): inner(item) for key, item in pairs}
-        case {"array": number}:
-            return arrays[number]
+        case {"array": name}:
+            return arrays[name]
         case {"values": values, "shape": shape, "type": kind}:
             return np.array(values, dtype=kind).reshape(shape)
         case {"csr": parts}:
@@ -146,7 +142,7 @@ def decode(value: Any, arrays: Any, supplied: Sequence[Any] = ()) -> Any:
         case {"distribution": name, "arguments": arguments}:
             return _distribution_type(name)(**{key: inner(item) for key, item in arguments.items()})
         case {"record": tag, "fields": fields}:
-            return _record(RECORDS[tag], {name: inner(item) for name, item in fields.items()})
+            return _record(tag, {name: inner(item) for name, item in fields.items()})
         case {"user": name, "attributes": attributes}:
             for instance in map(copy.copy, supplied):
                 if type(instance).__name__ == name:
@@ -161,29 +157,41 @@ def decode(value: Any, arrays: Any, supplied: Sequence[Any] = ()) -> Any:
     return value
 
 
-def _record(cls: Any, values: dict[str, Any]) -> Any:
-    later = {one.name for one in dataclasses.fields(cls) if not one.init}
-    made = cls(**{name: value for name, value in values.items() if name not in later})
-    for name in later:
-        object.__setattr__(made, name, values[name])
-    if hasattr(made, "check_saveable"):
-        made.check_saveable()
+def _record(tag: str, values: dict[str, Any]) -> Any:
+    cls, held = RECORDS[tag], {key: values[name] for name, key in fields_of(tag).items()}
+    arguments = {one.name for one in dataclasses.fields(cls) if one.init}
+    made = cls(**{key: value for key, value in held.items() if key in arguments})
+    for key in held.keys() - arguments:
+        object.__setattr__(made, key, held[key])
+    _check(made)
     return made
+
+
+def _check(record: Any) -> None:
+    """One rule for writing and for reading, so that whatever is saved will load."""
+    if hasattr(record, "check_saveable"):
+        record.check_saveable()
 
 
 def alike(one: Any, other: Any) -> bool:
     """Whether two records are equal but for rounding."""
-    encoders = Encoder(strict=False), Encoder(strict=False)
+    if all(isinstance(value, float | np.ndarray | jax.Array) for value in (one, other)):
+        same_shape = np.shape(one) == np.shape(other)
+        return same_shape and np.allclose(one, other, rtol=1e-10, atol=0, equal_nan=True)
+    left, right = _parts(one), _parts(other)
+    if left is None or right is None:
+        return left is right and bool(np.array_equal(one, other))
+    same_kind = type(one) is type(other) and left.keys() == right.keys()
+    return same_kind and all(alike(left[key], right[key]) for key in left)
 
-    def same(a: Any, b: Any) -> bool:
-        if isinstance(a, dict) and isinstance(b, dict):
-            if "array" in a and "array" in b:
-                left, right = encoders[0].arrays[a["array"]], encoders[1].arrays[b["array"]]
-                return left.shape == right.shape and np.allclose(left, right, 1e-10, 0)
-            return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
-        if isinstance(a, list) and isinstance(b, list):
-            return len(a) == len(b) and all(map(same, a, b))
-        numbers = isinstance(a, float) and isinstance(b, float)
-        return bool(np.isclose(a, b, 1e-10, 0)) if numbers else a == b
 
-    return same(encoders[0].encode(one), encoders[1].encode(other))
+def _parts(value: Any) -> dict[Any, Any] | None:
+    if isinstance(value, dist.Distribution):
+        return constructor_arguments(value)
+    if dataclasses.is_dataclass(value):
+        return {one.name: getattr(value, one.name) for one in dataclasses.fields(value)}
+    if isinstance(value, UserExtensible):
+        return vars(value)
+    if isinstance(value, list | tuple):
+        return dict(enumerate(value))
+    return value if isinstance(value, dict) else None

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
@@ -29,36 +30,50 @@ def save(fit: Fit, path: str | os.PathLike[str], rows: bool) -> None:
     import xarray
 
     check_flag("rows", rows)
-    problem = fit._problem
-    if not rows:
-        problem = problem.without_rows()
-    elif problem.batches:
-        problem = replace(problem, batches=((problem.rows, problem.layout),))
-    # An exact solution is found again from the rows, and can then leave one of them out.
-    solution = None if fit.method == "exact" and problem.batches else fit._solution
-    state = {
+    target = Path(path).expanduser().resolve()  # so that a link stays a link
+    if not target.parent.is_dir() or target.is_dir():
+        raise DataError(
+            f"Cannot save to {os.fspath(path)!r}. Give a file name inside a folder that exists."
+        )
+    encoder = codec.Encoder()
+    text = json.dumps(encoder.named(_state(fit, rows)))
+    arrays = {"state": np.frombuffer(text.encode(), dtype=np.uint8)} | encoder.arrays
+    variables = {
+        name: ([f"{name}_axis_{axis}" for axis in range(array.ndim)], array)
+        for name, array in arrays.items()
+    }
+    own = xarray.Dataset(variables, attrs={"format_version": FORMAT})
+    _write_atomically(_readable_groups(fit) | {GROUP: own}, target)
+
+
+def _state(fit: Fit, rows: bool) -> dict[str, Any]:
+    problem = fit._problem if rows else fit._problem.without_rows()
+    # A solution is found again where it can be. Only with the rows can a quadrature leave one out.
+    again = problem.statistics is not None or (fit.method == "exact" and problem.batches)
+    variables = {site: safe_name(site) for site in problem.sites}
+    if len(set(variables.values())) < len(variables):
+        raise DataError(
+            "Two columns have names that differ only in a slash or in spaces around them, and "
+            "netCDF cannot tell them apart. Rename one."
+        )
+    return {
         "model": fit.posterior.model,
-        "problem": problem,
+        "layout": problem.layout,
+        "prior": problem.prior,
+        "count": problem.count,
         "dropped": fit.posterior._dropped,
+        "rows": problem.rows if problem.batches else None,
+        "statistics": problem.statistics,
+        "least_squares": getattr(problem, "kept_refinement", None),
         "method": fit.method,
         "converged": fit.converged,
-        "solution": solution and solution.portable(),
-        "mode": fit._mode,
+        "solution": fit._solution.portable() if fit._solution and not again else None,
+        "map": fit._mode,
         "history": fit._history,
         "plan": fit._plan,
+        "variables": variables,
         "notes": fit._own_notes,
     }
-    encoder = codec.Encoder()
-    text = json.dumps(encoder.encode(state))
-    arrays = {"state": np.frombuffer(text.encode(), dtype=np.uint8)}
-    arrays |= {f"array_{number}": array for number, array in enumerate(encoder.arrays)}
-    variables = {
-        name: ([f"{name}_axis_{axis}" for axis in range(a.ndim)], a) for name, a in arrays.items()
-    }
-    groups = _readable_groups(fit) | {
-        GROUP: xarray.Dataset(variables, attrs={"format_version": FORMAT})
-    }
-    _write_atomically(xarray.DataTree.from_dict(groups), Path(path))
 
 
 def _readable_groups(fit: Fit) -> dict[str, Any]:
@@ -73,14 +88,21 @@ def _readable_groups(fit: Fit) -> dict[str, Any]:
         return {}
 
 
-def _write_atomically(tree: Any, path: Path) -> None:
-    if not path.parent.is_dir() or path.is_dir():
-        raise DataError(
-            f"Cannot save to {str(path)!r}. Give a file name inside a folder that exists."
-        )
+def _write_atomically(groups: dict[str, Any], path: Path) -> None:
+    import xarray
+
+    # HDF5 verifies these checksums as it reads, so a damaged number is never loaded.
+    checksums = {
+        f"/{name}": {key: {"fletcher32": True} for key, one in group.items() if one.size > 1}
+        for name, group in groups.items()
+    }
     temporary = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
-        tree.to_netcdf(temporary, engine="h5netcdf")
+        temporary.touch()
+        if path.exists():  # a private file stays private
+            shutil.copymode(path, temporary)
+        tree = xarray.DataTree.from_dict(groups)
+        tree.to_netcdf(temporary, engine="h5netcdf", encoding=checksums)
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
         temporary.replace(path)
@@ -92,61 +114,72 @@ def _write_atomically(tree: Any, path: Path) -> None:
 def load(path: str | os.PathLike[str], *, families: Sequence[Any] = ()) -> Fit:
     """Read a fit that `Fit.save` wrote. No code from the file is run.
 
-    `families` holds an instance of each family of your own that the model uses.
+    Parameters
+    ----------
+    path
+        The netCDF file.
+    families
+        An instance of each family of your own that the model uses.
     """
     import xarray
 
-    Path(path).stat()  # so that a missing file is a plain FileNotFoundError
-    shown = repr(os.fspath(path))
+    source, shown = Path(path).expanduser(), repr(os.fspath(path))
+    source.open("rb").close()  # so that a missing or forbidden file gets the usual error
     try:
-        tree = xarray.load_datatree(Path(path), engine="h5netcdf")
+        tree = xarray.load_datatree(source, engine="h5netcdf")
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise DataError(
             f"{shown} is not a netCDF file, or is cut short or damaged ({error}). Copy or save "
             "it again."
         ) from None
     version = tree[GROUP].attrs.get("format_version") if GROUP in tree.children else None
-    if version is None:
+    if not isinstance(version, np.integer | int) or version < 1:
         raise DataError(
             f"{shown} was not written by Fit.save(). Open it with ArviZ or xarray instead."
         )
-    if not np.array_equal(version, FORMAT):
+    if version > FORMAT:
         raise DataError(
             f"{shown} has format {version}, which is newer than this release reads ({FORMAT}). "
             "Upgrade bayeslin."
         )
     listed = families if isinstance(families, Sequence) else [families]
     supplied = [one() if isinstance(one, type) else one for one in listed]
+    groups = {
+        name: {key: variable.to_numpy() for key, variable in group.data_vars.items()}
+        for name, group in tree.children.items()
+    }
     try:
-        return _rebuild(tree, supplied)
+        return _rebuild(groups, supplied)
     except BayeslinError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, IndexError, SyntaxError) as error:
         raise DataError(f"{shown} is damaged ({error!r}). Copy or save it again.") from None
 
 
-def _rebuild(tree: Any, families: list[Any]) -> Fit:
-    def group(name: str) -> dict[str, Array] | None:
-        found = tree[name].data_vars.items() if name in tree.children else None
-        return found and {key: variable.to_numpy() for key, variable in found}
-
-    stored = group(GROUP) or {}
-    arrays = {
-        int(name.removeprefix("array_")): array for name, array in stored.items() if name != "state"
-    }
-    state = codec.decode(json.loads(stored["state"].tobytes()), arrays, families)
-    problem, method, solution = state["problem"], state["method"], state["solution"]
+def _rebuild(groups: dict[str, dict[Any, Array]], families: list[Any]) -> Fit:
+    written = json.loads(groups[GROUP]["state"].tobytes())
+    state = {key: codec.decode(value, groups[GROUP], families) for key, value in written.items()}
+    model, method, solution = state["model"], state["method"], state["solution"]
+    problem = model._restored(
+        state["layout"], state["prior"], state["statistics"], state["count"], state["rows"]
+    )
+    if state["least_squares"] is not None:
+        problem = replace(problem, kept_refinement=state["least_squares"])
     if solution is None and method in ("exact", "laplace"):
         solution = problem.exact() if method == "exact" else problem.laplace()
-    draws = group("posterior")
+    draws = None
+    if method == "sample" or "posterior" in groups:
+        draws = {site: groups["posterior"][name] for site, name in state["variables"].items()}
+        if any(array.shape[:2] != state["plan"][:2] for array in draws.values()):
+            raise ValueError("the draws are not those that were saved")
     return Fit(
-        Posterior(state["model"], problem, state["dropped"]),
+        Posterior(model._frozen_as(problem), problem, state["dropped"]),
         method,
         state["converged"],
         _solution=solution,
-        _mode=state["mode"],
-        _draws=draws and {name: draws[safe_name(name)] for name in problem.sites},
-        _statistics=group("sample_stats"),
+        _mode=state["map"],
+        _draws=draws,
+        _statistics=groups.get("sample_stats"),
         _history=state["history"],
         _plan=state["plan"],
         _own_notes=state["notes"],
