@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import ndimage
 
 from bayeslin._common import Array, listing
 from bayeslin.errors import DataError
@@ -38,23 +39,29 @@ def decision_boundary(fit: "Fit", limits: Any = None, *, ax: Any = None) -> Any:
     values = reading.source_values(fit._problem)
     across, up = (_grid(fit, at, ends, values) for at, ends in enumerate(_limits(limits, values)))
     X = reading.as_given(layout, np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2))
+    edges = _positions(across), _positions(up)
     views = {"Plug-in: the MAP": fit.at_map(), "Averaged over the posterior": fit}
     surfaces = [one.predict_proba(X).reshape(len(up), len(across), -1) for one in views.values()]
 
-    axes = style.panels(ax, 2, (4.8, 4.6))
+    axes, size = style.panels(ax, 2, (4.8, 4.8)), 36 if fit._problem.count < 300 else 10
     for one, title, probabilities in zip(axes, views, surfaces):
-        _draw_surface(one, across, up, probabilities)
-        one.set(xlim=one.get_xlim(), ylim=one.get_ylim(), title=title)
+        _draw_surface(one, *edges, probabilities)
+        one.set(xlim=edges[0][[0, -1]], ylim=edges[1][[0, -1]], title=title)
+        _name_regions(one, *edges, probabilities.argmax(axis=-1), classes)
         for code, label in enumerate(classes):
             shown = np.empty((0, 2)) if values is None else values[_rows_of_class(fit, code)]
-            look = style.marker_style(code) | {"edgecolor": "white", "linewidth": 0.5, "s": 28}
+            look = style.marker_style(code) | {
+                "edgecolor": style.BLACK,
+                "linewidth": 0.5,
+                "s": size,
+            }
             one.scatter(*shown.T, zorder=3, label=style.text(label), **look)
         for column, axis in enumerate((one.xaxis, one.yaxis)):
             axis.set_label_text(style.text(layout.source.names[column]))
             if reading.is_discrete(layout, column):
                 levels = layout.source.levels.get(column, (False, True))
                 axis.set_ticks(range(len(levels)), list(map(style.text, levels)))
-    style.shared_legend(axes, ax is None)
+    style.shared_legend(axes, ax is None, style.text(layout.response))
     return axes
 
 
@@ -83,12 +90,17 @@ def _limits(limits: Any, values: Array | None) -> Array:
 
 
 def _grid(fit: "Fit", column: int, ends: Array, values: Array | None) -> Array:
-    """The finest grid that the model allows: a family may need counts, and a logarithm x > 0."""
+    """The finest grid that the model allows: a family may need counts, and a logarithm x > 0.
+
+    A level or a count is listed twice, once for each side of its cell.
+    """
     layout, (low, high) = fit._problem.layout, ends
     if reading.is_discrete(layout, column):
-        return np.arange(len(layout.source.levels.get(column, (False, True))), dtype=float)
+        return np.arange(len(layout.source.levels.get(column, (False, True))), dtype=float).repeat(
+            2
+        )
     whole = np.linspace(low, high, GRID)
-    grids = [whole, whole[whole > 0], np.unique(np.round(whole[whole >= 0]))]
+    grids = [whole, whole[whole > 0], np.unique(np.round(whole[whole >= 0])).repeat(2)]
     anchor = np.zeros(2) if values is None else np.nan_to_num(np.nanmax(values, axis=0))
     for grid in grids:
         rows = np.tile(anchor, (len(grid), 1))
@@ -97,9 +109,30 @@ def _grid(fit: "Fit", column: int, ends: Array, values: Array | None) -> Array:
             fit._problem.encode(reading.as_given(layout, rows))
         except DataError:
             continue
-        if len(grid) > 1:
+        if len(np.unique(grid)) > 1:
             return grid
     return whole
+
+
+def _positions(grid: Array) -> Array:
+    """Where to draw a grid's values. Nothing lies between levels, so they get steps, not slopes."""
+    if grid[0] < grid[1]:
+        return grid
+    half = 0.499 * np.diff(grid[::2]).min() if len(grid) > 2 else 0.5
+    return grid + np.resize([-half, half], len(grid))
+
+
+def _name_regions(ax: Any, across: Array, up: Array, chosen: Array, classes: tuple) -> None:
+    """Write each class deep inside its region, since in grey all the shades look alike."""
+    if min(chosen.shape) < GRID // 2:
+        return  # the cells of levels and counts hold the data's markers
+    for code in np.unique(chosen):
+        depth = ndimage.distance_transform_edt(np.pad(chosen == code, 1))[1:-1, 1:-1]
+        deep = np.argwhere(depth >= min(depth.max(), GRID / 9))
+        # Of the places with room, the furthest from the middle, where the data is.
+        row, column = deep[np.linalg.norm(deep - np.divide(chosen.shape, 2), axis=1).argmax()]
+        look = {"ha": "center", "va": "center", "style": "italic", "in_layout": False}
+        ax.text(across[column], up[row], style.folded(classes[code], 12), **look)
 
 
 def _draw_surface(ax: Any, across: Array, up: Array, probabilities: Array) -> None:
@@ -108,7 +141,7 @@ def _draw_surface(ax: Any, across: Array, up: Array, probabilities: Array) -> No
     count, ranked = probabilities.shape[-1], np.sort(probabilities, axis=-1)
     colors = np.array([to_rgb(style.marker_style(code)["color"]) for code in range(count)])
     lead = (ranked[..., -1] - ranked[..., -2])[..., None]
-    shade = 1 - 0.4 * lead * (1 - colors[probabilities.argmax(axis=-1)])
+    shade = 1 - 0.35 * lead * (1 - colors[probabilities.argmax(axis=-1)])
     ax.pcolormesh(across, up, shade, shading="nearest", rasterized=True)
     for code in range(1 if count == 2 else count):
         margin = probabilities[..., code] - np.delete(probabilities, code, axis=-1).max(axis=-1)

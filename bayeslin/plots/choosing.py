@@ -11,7 +11,6 @@ from bayeslin.errors import DataError
 from bayeslin.plots import reading, style
 
 if TYPE_CHECKING:
-    from bayeslin.results.fit import Fit
     from bayeslin.studies.path import RegularizationPath
 
 MOST_NAMED = 10
@@ -31,12 +30,13 @@ def coefficient_path(path: "RegularizationPath", against: str, ax: Any) -> Any:
     )
     by_size = np.argsort(-np.abs(coef).max(axis=1), kind="stable")
 
-    ax = style.panel(ax)
+    tint = min(0.15, 0.45 / min(len(names) or 1, MOST_NAMED))  # all the bands may overlap
+    own_figure, ax = ax is None, style.panel(ax)
     ax.axhline(0, color=style.BLACK, linewidth=0.5)
     for number, at in enumerate(np.sort(by_size[:MOST_NAMED])):
-        look = style.series_style(number) | {"markevery": max(1, len(along) // 8), "markersize": 4}
-        ax.fill_between(along, lower[at], upper[at], color=look["color"], alpha=0.1, linewidth=0)
-        ax.plot(along, coef[at], label=style.text(names[at]), **look)
+        look = style.series_style(number) | {"markevery": (0.012 * number, 0.12), "markersize": 4}
+        ax.fill_between(along, lower[at], upper[at], color=look["color"], alpha=tint, lw=0)
+        ax.plot(along, coef[at], label=style.folded(names[at], 28), **look)
     if len(rest := by_size[MOST_NAMED:]):
         lines = ax.plot(along, coef[rest].T, color=style.GREY, linewidth=0.5, zorder=1.5)
         lines[0].set_label(f"{len(rest):,} more")
@@ -45,7 +45,13 @@ def coefficient_path(path: "RegularizationPath", against: str, ax: Any) -> Any:
     else:
         ax.set_xlabel("effective degrees of freedom")
     ax.set_ylabel(f"coefficient, with its {100 * path.prob:g}% band")
-    style.legend(ax, loc="center left", bbox_to_anchor=(1, 0.5))
+    # Under a weak prior a band can be so wide that it would flatten every line.
+    low, high = coef.min(initial=0.0), coef.max(initial=0.0)
+    if reach := 0.5 * (high - low):
+        bottom, top = ax.get_ylim()
+        ax.set_ylim(max(bottom, low - reach), min(top, high + reach))
+    ax.margins(x=0.01)
+    style.legend_beside(ax, own_figure)
     return ax
 
 
@@ -68,19 +74,19 @@ def evidence(source: Any, *, ax: Any = None) -> Any:
         along, heights = source.precision[order], source.log_evidence[order]
         ax.plot(along, heights, color=style.BLUE)
         ax.set(xscale="log", xlabel="precision")
-        best = f"{along[heights.argmax()]:.3g}"
+        best = f"precision {along[heights.argmax()]:.3g}"
     else:
         heights, ax = _evidences(source), style.panel(ax)
         names, numbered = list(source), all(map(is_number, source))
         along = np.array(names if numbered else range(len(names)), dtype=float)
-        order, best = np.argsort(along), style.text(names[heights.argmax()])
+        order, best = np.argsort(along), names[heights.argmax()]
+        best = f"{best:.4g}" if numbered else style.text(best)
         ax.plot(along[order], heights[order], "o-" if numbered else "o", color=style.BLUE)
         _label_models(ax, along, names, numbered)
     peak = along[heights.argmax()], heights.max()
-    look = {"color": style.ORANGE, "markeredgecolor": "k", "markersize": 13}
-    ax.plot(*peak, "*", label=f"highest: {best}", **look)
+    ax.plot(*peak, **style.STAR)
+    ax.set_title(f"The evidence is highest at {best}", fontsize="medium")
     ax.set_ylabel("log evidence")
-    style.legend(ax)
     return ax
 
 
@@ -89,7 +95,7 @@ def _label_models(ax: Any, along: Array, names: list[Any], numbered: bool) -> No
     if numbered and along.min() > 0 and along.max() > 100 * along.min():
         ax.set_xscale("log")
     elif not numbered or len(names) <= 15:
-        ax.set_xticks(along, [f"{one:.4g}" if numbered else style.text(one) for one in names])
+        ax.set_xticks(along, [f"{one:.4g}" if numbered else style.folded(one, 14) for one in names])
         ax.margins(x=0.05 if numbered else 0.5 / len(names))
 
 
@@ -103,19 +109,10 @@ def _evidences(fits: Any) -> Array:
     (first_name, first), *others = fits.items()
     for name, other in others:
         terms = first._problem.evidence_terms(), other._problem.evidence_terms()
-        if terms[0] != terms[1] or not _same_data(first, other):
+        if terms[0] != terms[1] or not first._problem.same_observations(other._problem):
             reason = " against ".join(terms) if terms[0] != terms[1] else "different data"
             raise DataError(
                 f"The evidences of {first_name!r} and {name!r} are not densities of the same thing "
                 f"({reason}). For fits of the same y, rank() compares leave-one-out scores."
             )
     return np.array([fit.log_evidence for fit in fits.values()])
-
-
-def _same_data(first: "Fit", second: "Fit") -> bool:
-    one, other = first._problem, second._problem
-    if (one.count, first.classes, one.measure()) != (other.count, second.classes, other.measure()):
-        return False
-    return not (one.batches and other.batches) or np.array_equal(
-        np.sort(one.rows.y), np.sort(other.rows.y)
-    )

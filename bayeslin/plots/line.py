@@ -60,8 +60,8 @@ def regression(
     reading.require_fit(fit, "regression")
     if len(fit.classes or ()) > 2:
         raise DataError(
-            f"regression() draws one line, but this fit has the classes {listing(fit.classes or ())}"
-            ". Use plots.decision_boundary() or plots.reliability()."
+            f"regression() draws one line, but the classes are {listing(fit.classes or ())}. "
+            "Use plots.decision_boundary() or plots.reliability()."
         )
     mass, lines = f"{100 * check_probability('prob', prob):g}%", check_count("lines", lines, 0)
     if X is None and x is not None:
@@ -76,11 +76,12 @@ def regression(
     if fit._plan:
         band = fit.predict_interval(sweep.X, prob, of="mean")[order].T
         label = f"{mass} for the {'probability' if fit.classes else 'mean'}"
-        ax.fill_between(along, *band, color=style.BLUE, alpha=0.3, linewidth=0, label=label)
+        ax.fill_between(along, *band, color=style.BLUE, alpha=0.35, linewidth=0, label=label)
     if not fit.classes:
         band = fit.predict_interval(sweep.X, prob)[order].T
-        look = {"facecolor": (style.SKY, 0.15), "edgecolor": style.BLUE, "linestyle": "--"}
-        ax.fill_between(along, *band, zorder=0.5, label=f"{mass} for a new y", **look)
+        ax.fill_between(along, *band, color=style.SKY, alpha=0.15, linewidth=0, zorder=0.5)
+        edges = ax.plot(along, band.T, color=style.BLUE, linestyle="--", linewidth=1)
+        edges[0].set_label(f"{mass} for a new y")
     if fit._plan and lines:
         drawn = _drawn_lines(fit, sweep.X, lines)[:, order].T
         ax.plot(along, drawn, color=style.RED, linewidth=0.6, alpha=0.5)[0].set_label("draws")
@@ -97,7 +98,7 @@ def _height_name(fit: "Fit") -> str:
     layout = fit._problem.layout
     if layout.binomial:
         return f"{layout.response} / trials"
-    return f"P({layout.response} = {fit.classes[1]})" if fit.classes else layout.response
+    return f"P({reading.event(layout, 1)})" if fit.classes else layout.response
 
 
 def _drawn_lines(fit: "Fit", X: Any, count: int) -> Array:

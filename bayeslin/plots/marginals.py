@@ -1,6 +1,8 @@
 """Each parameter's posterior, as every method sees it."""
 
 import contextlib
+import heapq
+import itertools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +21,6 @@ MOST_SHOWN = 12
 GRID = 300
 SMOOTHED_DRAWS = 100_000
 LEVELS = np.array([0.002, 0.25, 0.75, 0.998])
-TITLES = {"exact": "exact", "laplace": "Laplace", "sample": "NUTS"}
 FIRST_STYLES = {"exact": 0, "laplace": 1, "sample": 2}
 
 
@@ -29,7 +30,7 @@ def comparison_marginals(comparison: "Comparison", parameters: Any, ax: Any) -> 
     if any(fit._problem.sites != problem.sites for fit in fits.values()):
         raise DataError("These fits have different parameters. Plot a comparison of each alone.")
     if parameters is None:
-        entries = problem.entries()[:MOST_SHOWN]
+        entries = _some_of_each_site(problem.entries())
     else:
         entries = reading.chosen_entries(problem, parameters)
     spreads, modes = {}, []
@@ -44,7 +45,7 @@ def comparison_marginals(comparison: "Comparison", parameters: Any, ax: Any) -> 
             "exact(), laplace() or sample(), of a posterior that is proper."
         )
 
-    axes = style.panels(ax, len(entries), (3.3, 2.6), across=2 if len(entries) == 4 else 3)
+    axes = style.panels(ax, len(entries), (3.3, 2.7), across=2 if len(entries) == 4 else 3)
     for one, entry in zip(axes, entries):
         peaks = [float(mode[entry[1]][entry[2]]) for mode in modes]
         grid = _grid([draws[entry[0]] for draws in spreads.values()], peaks)
@@ -52,18 +53,32 @@ def comparison_marginals(comparison: "Comparison", parameters: Any, ax: Any) -> 
             _draw_marginal(one, key, fits[key], entry, grid, draws[entry[0]])
         for peak in peaks:
             one.axvline(peak, color=style.BLACK, linestyle=":", label="MAP")
-        one.set(xlabel=style.text(entry[0]), yticks=[], ylim=(0, None))
+        one.set(xlabel=style.folded(entry[0], 32), yticks=[], ylim=(0, None))
         one.locator_params(axis="x", nbins=5)
-    axes[0].set_ylabel("density")
+    for one in axes:
+        if one is axes[0] or (ax is None and one.get_subplotspec().is_first_col()):
+            one.set_ylabel("density")
+    if parameters is None and ax is None and len(entries) < problem.size:
+        note = f"{len(entries)} of {problem.size:,} parameters; parameters= chooses others"
+        axes[0].figure.suptitle(note, fontsize="medium")
     style.shared_legend(axes, ax is None)
     return axes
 
 
+def _some_of_each_site(entries: list[Entry]) -> list[Entry]:
+    """The sites take turns, so that many coefficients do not crowd out sigma."""
+    by_site = itertools.groupby(range(len(entries)), lambda at: entries[at][1])
+    turns = [(turn, at) for _, places in by_site for turn, at in enumerate(places)]
+    return [entries[at] for at in sorted(at for _, at in heapq.nsmallest(MOST_SHOWN, turns))]
+
+
 def _draws(fit: "Fit", entries: list[Entry]) -> Parameters:
     """By label. A quadrature has few parameters and no formula for its curve, so it gives many."""
-    points = fit._points if fit._solution is None else None
-    if points is None:
+    if fit._solution is None:
+        points = fit._points
+    else:
         count = int(np.clip(3 * SMOOTHED_DRAWS / fit._problem.size, 500, SMOOTHED_DRAWS))
+        fit._problem.require_room_for_draws(count)
         points = fit._fresh_points(count, np.random.default_rng(0))
     return {entry[0]: reading.entry_of(points, entry) for entry in entries}
 
@@ -84,7 +99,7 @@ def _histogram(draws: Array, edges: Array) -> Array:
 
 def _draw_marginal(ax: Any, key: str, fit: "Fit", entry: Entry, grid: Array, draws: Array) -> None:
     repeat = key.partition("_")[2]
-    label = f"{TITLES[fit.method]} {repeat}".strip()
+    label = f"{style.METHODS[fit.method]} {repeat}".strip()
     look = style.line_style(FIRST_STYLES[fit.method] + 3 * (int(repeat or 1) - 1))
     if fit._solution is None:
         edges = np.linspace(grid[0], grid[-1], 41)

@@ -11,8 +11,6 @@ from bayeslin.plots import reading, style
 if TYPE_CHECKING:
     from bayeslin.results.fit import Fit
 
-NAMES = {"newton": "Newton", "lbfgs": "L-BFGS", "gradient_descent": "gradient descent"}
-
 
 def convergence(*fits: "Fit", ax: Any = None) -> Any:
     """For each fit from `optimize()`, how far its objective was above the minimum at each step.
@@ -25,19 +23,19 @@ def convergence(*fits: "Fit", ax: Any = None) -> Any:
             "convergence() takes one or more fits from optimize(), as "
             "convergence(posterior.optimize('newton'), posterior.optimize('lbfgs'))."
         )
-    ax, methods = style.panel(ax), [fit.history.method for fit in fits]
-    for number, fit in enumerate(fits):
+    ax = style.panel(ax)
+    names = style.distinct([style.OPTIMIZERS[fit.history.method] for fit in fits])
+    for number, (fit, name) in enumerate(zip(fits, names)):
         history, least = fit.history, _minimum(fit, fits)
         gaps = np.maximum(history.objective - least, 4 * EPSILON * max(abs(least), 1.0))
-        repeat = f" {methods[: number + 1].count(history.method)}"
-        label = NAMES[history.method] + repeat * (methods.count(history.method) > 1)
-        label += "" if fit.converged else ", not converged"
+        label = name if fit.converged else f"{name}, not converged"
         look = style.series_style(number) | {"markevery": 0.1 if len(history) > 30 else 1}
         ax.plot(history.step, gaps, label=label, **look)
     lengths = [max(fit.history.step[-1], 1) for fit in fits]
     if max(lengths) > 20 * min(lengths):
         ax.set_xscale("symlog", linthresh=1, linscale=0.3)
         ax.set_xlim(left=0)
+        ax.xaxis.set_major_formatter("{x:,.0f}")
     else:
         ax.xaxis.get_major_locator().set_params(integer=True)
     ax.set(yscale="log", xlabel="step", ylabel="objective above its minimum")

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from bayeslin.results.fit import Fit
 
 LEVELS = np.array([0.05, 0.95])
-METHODS = {"optimize": "plug-in", "map": "plug-in", "laplace": "Laplace", "sample": "NUTS"}
 
 
 def plug_in_against_averaged(fit: "Fit", X: Any = None, *, ax: Any = None) -> Any:
@@ -43,14 +42,16 @@ def plug_in_against_averaged(fit: "Fit", X: Any = None, *, ax: Any = None) -> An
         shown = [1] if len(fit.classes) == 2 else range(len(fit.classes))
         for number, code in enumerate(shown):
             look = style.marker_style(number) | {"s": 16, "alpha": 0.7, "linewidth": 0}
-            label = f"P({response} = {style.text(fit.classes[code])})"
+            label = f"P({style.text(reading.event(problem.layout, code))})"
             ax.scatter(across[:, code], up[:, code], label=label, **look)
         ax.set(xlabel="plug-in probability", ylabel="probability averaged over the posterior")
     style.legend(ax)
     return ax
 
 
-def reliability(fits: Any, X: Any, y: Any, bins: int = 10, *, ax: Any = None) -> Any:
+def reliability(
+    fits: Any, X: Any, y: Any = None, bins: int = 10, *, trials: Any = None, ax: Any = None
+) -> Any:
     """How often a class turned up, against the probability that it was given.
 
     Rows are grouped into `bins` of equal width, and a bar is a 90% interval for a bin's frequency.
@@ -61,48 +62,52 @@ def reliability(fits: Any, X: Any, y: Any, bins: int = 10, *, ax: Any = None) ->
     ----------
     fits
         A classifier's fit, or a dict from names to such fits.
+    X, y, trials
+        As for `Fit.risk`.
     """
     bins = check_count("bins", bins)
     if not isinstance(fits, Mapping):
         reading.require_fit(fits, "reliability")
-        fits = {METHODS.get(fits.method, fits.method): fits}
+        fits = {style.METHODS[fits.method]: fits}
     kinds = {reading.require_classifier(fit, "reliability") for fit in fits.values()}
     if len(kinds) != 1:
         raise DataError("reliability() needs one or more fits, all with the same classes.")
     (classes,), ax = kinds, style.panel(ax)
     _draw_diagonal(ax, "calibrated")
     for number, (name, fit) in enumerate(fits.items()):
-        stated, hits, counts = _binned(*_forecasts(fit, X, y), bins)
+        stated, hits, counts = _binned(*_forecasts(fit, Given(X, y, trials=trials)), bins)
         look, frequency = style.series_style(number), hits / counts
         low, high = special.betaincinv(hits + 0.5, counts - hits + 0.5, LEVELS[:, None])  # Jeffreys
         bar = np.minimum(low, frequency), np.maximum(high, frequency)
         ax.vlines(stated, *bar, color=look["color"], linewidth=0.8, alpha=0.6)
         ax.plot(stated, frequency, label=style.text(name), **look)
-    event = style.text(f"{fit._problem.layout.response} = {classes[1]}")
     if len(classes) == 2:
-        ax.set(xlabel=f"predicted P({event})", ylabel=f"share of rows with {event}")
+        event = style.text(reading.event(fit._problem.layout, 1))
+        unit = "trials" if fit._problem.layout.binomial else "rows"
+        ax.set(xlabel=f"predicted P({event})", ylabel=f"share of {unit} with {event}")
     else:
         ax.set(xlabel="probability of the predicted class", ylabel="share predicted rightly")
-    style.legend(ax)
+    style.legend(ax, title="bars: 90% intervals")
     return ax
 
 
-def _forecasts(fit: "Fit", X: Any, y: Any) -> tuple[Array, Array]:
-    """Each row's stated probability, and whether the event happened."""
-    given = Given(X, y, trials=1 if fit._problem.layout.binomial else None)
+def _forecasts(fit: "Fit", given: Given) -> tuple[Array, Array, Array]:
+    """Each row's stated probability, how often the event happened, and how often it could have."""
     dataset = fit.posterior.model._read(given, learn=False)
     fit._problem.check(dataset.table)
-    probabilities = np.exp(fit._predictive()(dataset.rows.X))
+    rows = dataset.rows if dataset.rows.trials is None else dataset.rows[dataset.rows.trials > 0]
+    probabilities = np.exp(fit._predictive()(rows.X))
+    chances = np.ones(len(rows)) if rows.trials is None else rows.trials
     if probabilities.shape[1] == 2:
-        return probabilities[:, 1], dataset.rows.y == 1
-    return probabilities.max(axis=1), dataset.rows.y == probabilities.argmax(axis=1)
+        return probabilities[:, 1], rows.y, chances
+    return probabilities.max(axis=1), rows.y == probabilities.argmax(axis=1), chances
 
 
-def _binned(stated: Array, happened: Array, bins: int) -> tuple[Array, Array, Array]:
-    """For each bin with rows in it: the mean probability, the events and the rows."""
+def _binned(stated: Array, events: Array, chances: Array, bins: int) -> tuple[Array, Array, Array]:
+    """For each bin with rows in it: the mean probability, the events and the chances."""
     which = np.unique(np.minimum(np.floor(stated * bins), bins - 1), return_inverse=True)[1]
-    counts = np.bincount(which)
-    return np.bincount(which, stated) / counts, np.bincount(which, happened), counts
+    counts = np.bincount(which, chances)
+    return np.bincount(which, stated * chances) / counts, np.bincount(which, events), counts
 
 
 def _draw_diagonal(ax: Any, label: str) -> None:

@@ -67,6 +67,15 @@ def entry_of(rows: dict[str, Array], entry: Entry) -> Array:
     return rows[entry[1]][:, *entry[2]]
 
 
+def event(layout: Layout, code: int) -> str:
+    """What a class's probability is of; for counts, of one of the things counted."""
+    return (
+        layout.response
+        if layout.binomial
+        else f"{layout.response} = {(layout.classes or ())[code]}"
+    )
+
+
 def as_given(layout: Layout, values: Array) -> Any:
     """Source columns, as a user would pass them to `predict`."""
     return replace(layout, features=layout.source).decode(values)
@@ -126,7 +135,7 @@ def _probe(layout: Layout, column: int, values: Array) -> Array:
 
 
 def _undo_transform(layout: Layout, features: Array, column: int) -> Array:
-    """Invert a feature that is linear in x, log x or sqrt x, as are scale(x) and poly(x)'s first."""
+    """Invert a feature that is linear in x, log x or sqrt x, like scale(x) or poly(x)'s first."""
     probed = _probe(layout, column, PROBES)
     for forwards, backwards in SCALES:
         slopes = np.diff(probed, axis=0) / np.diff(forwards(PROBES))[:, None]

@@ -1,6 +1,7 @@
 """Axes, colours and legends. No series is told from another by its colour alone."""
 
 import re
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,15 @@ BLUE, RED, GREEN, _, ORANGE, SKY, BLACK = COLORS
 GREY = "#777777"
 DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 MARKERS = ("o", "^", "s", "D", "v", "P", "X", "*")
+METHODS = {
+    "exact": "exact",
+    "laplace": "Laplace",
+    "sample": "NUTS",
+    "optimize": "plug-in",
+    "map": "plug-in",
+}
+OPTIMIZERS = {"newton": "Newton", "lbfgs": "L-BFGS", "gradient_descent": "gradient descent"}
+STAR = {"marker": "*", "color": ORANGE, "markeredgecolor": BLACK, "markersize": 13, "linestyle": ""}
 UNLABELLED = re.compile(r"_child\d+|_nolegend_|")
 
 
@@ -31,6 +41,23 @@ def series_style(number: int) -> dict[str, Any]:
 def text(name: Any) -> str:
     """A user's name, in which Matplotlib will not read $ as the start of a formula."""
     return str(name).replace("$", r"\$")
+
+
+def folded(name: Any, width: int) -> str:
+    """The same on several lines, if it is long; a parameter's label breaks after its site."""
+    whole = str(name)
+    if len(whole) <= width:
+        return text(whole)
+    site, bracket, rest = whole.partition("[")
+    return text("\n".join(textwrap.wrap(site, width) + textwrap.wrap(bracket + rest, width)))
+
+
+def distinct(names: list[str]) -> list[str]:
+    """Number the names that occur more than once."""
+    return [
+        f"{name} {names[: at + 1].count(name)}" if names.count(name) > 1 else name
+        for at, name in enumerate(names)
+    ]
 
 
 def panels(ax: Any, count: int, size: tuple[float, float], across: int = 3) -> Any:
@@ -66,16 +93,27 @@ def legend(ax: Any, *, on_figure: bool = False, **options: Any) -> None:
         for artist in ax.get_children()
         if artist in drawn and not UNLABELLED.fullmatch(artist.get_label())
     }
-    options = {"fontsize": "small", "handlelength": 2.8, "edgecolor": "none"} | options
+    options = {"fontsize": "small", "handlelength": 2.8, "edgecolor": "0.85"} | options
+    options |= {"title_fontsize": "small", "alignment": "center" if on_figure else "left"}
     owner = ax.figure if on_figure else ax
     box = owner.legend(list(labelled.values()), ["name"] * len(labelled), **options)
     for entry, label in zip(box.get_texts(), labelled):
         entry.set_text(label)
 
 
-def shared_legend(axes: Any, own_figure: bool) -> None:
+def legend_beside(ax: Any, own_figure: bool) -> None:
+    """For a plot with no free corner. On a user's figure it stays inside, clear of neighbours."""
+    if own_figure:
+        ax.figure.set_figwidth(ax.figure.get_figwidth() + 1.2)
+        legend(ax, loc="center left", bbox_to_anchor=(1, 0.5))
+    else:
+        legend(ax, fontsize="x-small")
+
+
+def shared_legend(axes: Any, own_figure: bool, title: str | None = None) -> None:
     """One legend for several panels: below them or, on a user's figure, inside the first."""
     if own_figure:
-        legend(axes[0], on_figure=True, loc="outside lower center", ncols=min(2 * len(axes), 6))
+        columns = min(2 * len(axes), 6)
+        legend(axes[0], on_figure=True, loc="outside lower center", ncols=columns, title=title)
     else:
-        legend(axes[0])
+        legend(axes[0], title=title)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayeslin._common import Array, Parameters, listing
-from bayeslin._limits import blocks
+from bayeslin._limits import blocks, require_memory
 from bayeslin.errors import DataError
 from bayeslin.inference.programs import log_priors
 from bayeslin.plots import reading, style
@@ -22,14 +22,7 @@ DROPS = -np.log1p(-np.array([0.99, 0.9, 0.5]))  # from the peak, around these ma
 MOST_DRAWS = 1_000
 
 
-def contours(
-    posterior: "Posterior",
-    fit: "Fit | None" = None,
-    optimized: "Fit | None" = None,
-    parameters: Any = None,
-    *,
-    ax: Any = None,
-) -> Any:
+def contours(*sources: "Posterior | Fit", parameters: Any = None, ax: Any = None) -> Any:
     """The prior, the likelihood and the posterior of two parameters of a regression.
 
     Contours lie where the density is 0.5, 0.1 and 0.01 of the highest in view; around a Gaussian
@@ -39,42 +32,58 @@ def contours(
 
     Parameters
     ----------
-    fit
-        A fit whose draws are to be shown.
-    optimized
-        A fit from `optimize()`, whose path is to be shown.
+    sources
+        A posterior, or fits of one. A fit from `optimize()` adds its path, and any other its draws:
+        `contours(posterior.sample(), posterior.optimize())`.
     parameters
         Two labels, as in `summary()`; by default the first two, the intercept leading if there is
         only one coefficient.
     """
-    if not hasattr(type(posterior), "laplace"):
-        raise DataError(
-            f"contours() needs a posterior first, not a {type(posterior).__name__}. Pass "
-            "model.condition(X, y), or fit.posterior."
-        )
+    posterior, fits = _posterior_of(sources), list(filter(reading.is_fit, sources))
     problem, pair = posterior._problem, _pair(posterior._problem, parameters)
-    draws, path = _draws(problem, fit, pair), _path(problem, optimized, pair)
+    sampled, optimized = [fit for fit in fits if fit._plan], [fit for fit in fits if fit._history]
+    clouds = [_columns(fit._points, pair)[:: -(-fit._point_count // MOST_DRAWS)] for fit in sampled]
+    paths = [_columns(fit.history.iterates, pair) for fit in optimized]
     laplace = posterior.laplace()
     mode = laplace.map
-    across, up = _grids(laplace, pair, np.concatenate([draws, path]))
+    across, up = _grids(laplace, pair, clouds + paths)
     prior, likelihood = _log_densities(problem, mode, pair, across, up)
 
-    ax = style.panel(ax)
+    own_figure, ax = ax is None, style.panel(ax)
     _draw_contours(ax, across, up, prior, "prior", style.GREEN, ":")
-    _draw_contours(ax, across, up, likelihood, "likelihood", style.RED, "--")
     _draw_contours(ax, across, up, prior + likelihood, "posterior", style.BLUE, "-")
-    if len(draws):
-        ax.scatter(*draws.T, s=6, color=style.GREY, alpha=0.4, linewidth=0, label="draws")
-    if optimized is not None:
-        name = optimized.history.method.replace("_", " ")
-        ax.plot(*path.T, ".-", color=style.BLACK, linewidth=0.9, markersize=5, label=name)
-    peak = [mode[site][index] for _, site, index in pair]
-    ax.plot(*peak, "*", color=style.ORANGE, markeredgecolor="k", markersize=12, label="MAP")
+    _draw_contours(ax, across, up, likelihood, "likelihood", style.RED, "--")
+    names = style.distinct([f"{style.METHODS[fit.method]} draws" for fit in sampled])
+    for number, (cloud, name) in enumerate(zip(clouds, names)):
+        look = style.marker_style(number + 2) if number else {"color": style.GREY}
+        ax.scatter(*cloud.T, s=8, alpha=0.45, linewidth=0, label=name, **look)
+    names = style.distinct([style.OPTIMIZERS[fit.history.method] for fit in optimized])
+    for number, (path, name) in enumerate(zip(paths, names)):
+        look = style.series_style(number) | {"color": style.BLACK, "markersize": 3.5}
+        ax.plot(*path.T, linewidth=0.9, label=name, **look)
+    ax.plot(*(mode[site][index] for _, site, index in pair), label="MAP", **style.STAR)
     ax.set(xlabel=style.text(pair[0][0]), ylabel=style.text(pair[1][0]))
     if held := [entry[0] for entry in _free_entries(problem) if entry not in pair]:
-        ax.set_title(style.text(f"A slice, with {listing(held, 3)} at the MAP"), fontsize="medium")
-    style.legend(ax)
+        others = ", ".join(held) if len(held) < 3 else f"the other {len(held):,} parameters"
+        ax.set_title(style.text(f"A slice, with {others} at the MAP"), fontsize="medium")
+    style.legend_beside(ax, own_figure)
     return ax
+
+
+def _posterior_of(sources: tuple[Any, ...]) -> "Posterior":
+    found = [one.posterior if reading.is_fit(one) else one for one in sources]
+    if not found or not all(hasattr(type(one), "laplace") for one in found):
+        raise DataError(
+            "contours() takes a posterior, or fits of one, as "
+            "contours(posterior.sample(), posterior.optimize())."
+        )
+    if any(one._problem.sites != found[0]._problem.sites for one in found):
+        raise DataError("These fits have different parameters. Pass fits of one posterior.")
+    return found[0]
+
+
+def _columns(rows: Parameters, pair: list[Entry]) -> Array:
+    return np.column_stack([reading.entry_of(rows, entry) for entry in pair])
 
 
 def _free_entries(problem: "Problem") -> list[Entry]:
@@ -103,30 +112,7 @@ def _pair(problem: "Problem", parameters: Any) -> list[Entry]:
     return pair
 
 
-def _require_same_parameters(problem: "Problem", fit: "Fit") -> None:
-    if fit._problem.sites != problem.sites:
-        raise DataError("That fit has other parameters than this posterior. Pass one of its own.")
-
-
-def _draws(problem: "Problem", fit: "Fit | None", pair: list[Entry]) -> Array:
-    if fit is None:
-        return np.empty((0, 2))
-    reading.require_spread(fit, "contours")
-    _require_same_parameters(problem, fit)
-    draws = np.column_stack([reading.entry_of(fit._points, entry) for entry in pair])
-    return draws[:: -(-len(draws) // MOST_DRAWS)]
-
-
-def _path(problem: "Problem", optimized: "Fit | None", pair: list[Entry]) -> Array:
-    if optimized is None:
-        return np.empty((0, 2))
-    if not reading.is_fit(optimized) or optimized._history is None:
-        raise DataError("optimized= needs a fit with a path to show. Pass posterior.optimize().")
-    _require_same_parameters(problem, optimized)
-    return np.column_stack([reading.entry_of(optimized.history.iterates, one) for one in pair])
-
-
-def _grids(laplace: "Fit", pair: list[Entry], shown: Array) -> list[Array]:
+def _grids(laplace: "Fit", pair: list[Entry], shown: list[Array]) -> list[Array]:
     """Fine over the posterior, and reaching to all that is shown and to any peak nearby."""
     problem = laplace._problem
     centre, sd = (
@@ -144,7 +130,7 @@ def _grids(laplace: "Fit", pair: list[Entry], shown: Array) -> list[Array]:
         row, column = np.unravel_index(surface.argmax(), surface.shape)
         if 0 < row < len(up) - 1 and 0 < column < len(across) - 1:
             corners += [[across[column], up[row]] + side * 2 * sd for side in (-1, 1)]
-    everything = np.concatenate([corners, shown])
+    everything = np.concatenate([corners, *shown])
     margin = 0.04 * np.ptp(everything, axis=0)
     whole = np.linspace(everything.min(axis=0) - margin, everything.max(axis=0) + margin, GRID)
     fine = np.linspace(*corners[:2], GRID)
@@ -156,6 +142,8 @@ def _log_densities(
 ) -> tuple[Array, Array]:
     """The log prior and the log likelihood, each up x across."""
     count = len(across) * len(up)
+    remedy = "Plot a model with fewer columns, or use compare().plot()."
+    require_memory(count * problem.size, "The grid of parameters", remedy)
     points = {site: np.repeat(value[None], count, axis=0) for site, value in mode.items()}
     for (_, site, index), values in zip(pair, np.meshgrid(across, up)):
         points[site][:, *index] = values.ravel()

@@ -38,27 +38,19 @@ def diagnostics(draws: Array) -> dict[str, Array]:
     return {name: figure["x"].to_numpy() for name, figure in figures.items()}
 
 
-def smoothed_weights(log_ratios: Array) -> tuple[Array, Array]:
-    """Pareto-smoothed, normalised log weights for rows x draws, and each row's k.
-
-    Ratios that hardly vary, as for a row of which a classifier is certain, need no smoothing, and
-    ArviZ cannot fit a tail to them.
-    """
+def smoothed_weights(log_ratios: Array) -> tuple[Array, float]:
+    """Normalised, Pareto-smoothed log weights, and their k. It is inf if no tail can be fitted."""
     arviz, modern = _arviz()
-    weights, shapes = special.log_softmax(log_ratios, axis=1), np.zeros(len(log_ratios))
-    top = log_ratios.max(axis=1) - np.quantile(log_ratios, 0.5, axis=1)
-    varied = np.flatnonzero(top > 1e-6)
     with np.errstate(all="ignore"):
-        for row in varied:
-            if not modern:
-                weights[row], shapes[row] = arviz.psislw(log_ratios[row])
-                continue
+        if modern:
             from arviz_stats.base import array_stats
 
-            try:
-                weights[row], shapes[row] = array_stats.psislw(-log_ratios[row])
-            except ValueError:  # too few distinct values in the tail
-                shapes[row] = np.inf
-    failed = ~np.isfinite(shapes) | np.isnan(weights).any(axis=1)
-    weights[failed] = special.log_softmax(log_ratios[failed], axis=1)
-    return weights, np.where(failed, np.where(top < 0.1, 0.0, np.inf), shapes)
+            try:  # 1.x takes the log likelihood, and negates it; 0.23 takes the log ratios
+                weights, shape = array_stats.psislw(-log_ratios)
+            except ValueError:  # the tail's values are all the same
+                weights, shape = log_ratios, np.inf
+        else:
+            weights, shape = arviz.psislw(log_ratios)
+    if np.isfinite(shape) and not np.isnan(weights).any():
+        return weights, float(shape)
+    return special.log_softmax(log_ratios), np.inf

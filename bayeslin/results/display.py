@@ -14,7 +14,12 @@ if TYPE_CHECKING:
     from bayeslin.results.fit import Fit
 
 MOST_ROWS = 16
+MOST_TABULATED = 100_000  # parameters; labelling more would make printing slow
 WIDTH = 100
+
+
+def counted(count: int, noun: str, ending: str = "s") -> str:
+    return f"{count:,} {noun}{ending * (count != 1)}"
 
 
 def _number(value: float) -> str:
@@ -52,12 +57,10 @@ def method_text(fit: "Fit") -> str:
     if fit._solution is not None:
         return fit._solution.description
     if fit._history is not None:
-        return f"MAP by {fit._history.method} in {fit._history.step[-1]:,} step(s), {state}"
-    return (
-        f"NUTS, {fit._plan[0]} chain(s) of {fit._plan[1]:,} draws, {state}"
-        if fit._plan
-        else "the MAP, plugged in"
-    )
+        return f"MAP by {fit._history.method} in {counted(fit._history.step[-1], 'step')}, {state}"
+    if fit._plan is not None:
+        return f"NUTS, {counted(fit._plan[0], 'chain')} of {counted(fit._plan[1], 'draw')}, {state}"
+    return "the MAP, plugged in" + f", {state}" * (not fit.converged)
 
 
 def _fit_parts(fit: "Fit") -> tuple[str, Any, list[str]]:
@@ -73,7 +76,7 @@ def _fit_parts(fit: "Fit") -> tuple[str, Any, list[str]]:
             "sd": lambda: summaries.moment(fit, 2, True),
         }
     title = f"{fit.posterior._title()}: {method_text(fit)}"
-    if problem.size > 100_000:
+    if problem.size > MOST_TABULATED:
         return title, None, [f"{problem.size:,} parameters: see .map, .mean and .sd.", *notes]
     for name, values in wanted.items():
         try:

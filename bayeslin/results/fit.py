@@ -87,7 +87,7 @@ class Fit:
         """The iterates, objective and gradient norm of an optimisation."""
         if self._history is None:
             raise self._cannot("history", "optimize()")
-        return self._history
+        return self._history._sealed()
 
     @property
     def log_evidence(self) -> float:
@@ -98,7 +98,11 @@ class Fit:
         return self._solution.log_evidence()
 
     def summary(self, prob: float = 0.9) -> "pd.DataFrame":
-        """A row for each parameter, with an equal-tailed interval, and ArviZ's diagnostics for NUTS."""
+        """A row for each parameter, with what the method gives of `map`, `mean`, `sd` and interval.
+
+        The interval is equal-tailed, of mass `prob`: for 0.9 its ends are `eti90_lb` and
+        `eti90_ub`. NUTS adds ArviZ's Monte Carlo errors, effective sample sizes and R-hat.
+        """
         return summaries.summary(self, prob)
 
     def predict(self, X: Any) -> Array:
@@ -117,7 +121,10 @@ class Fit:
         return prediction.interval(self, self._problem.encode(X), prob, of)
 
     def at_map(self) -> "Fit":
-        """The plug-in fit, which predicts as if the MAP were certain."""
+        """The plug-in fit, which predicts as if the MAP were certain.
+
+        Draws have no mode, so for a fit from `sample()` this runs `optimize()`.
+        """
         if self.method == "sample":
             return self.posterior.optimize()
         if self._plan is None:
@@ -143,23 +150,26 @@ class Fit:
     def derive(self, function: Callable[[dict[str, Any]], Any]) -> Derived:
         """The posterior of any function of the parameters.
 
-        The function gets one draw as a dict, keyed by site and by `summary()`'s labels: for example
-        `fit.derive(lambda p: np.exp(p["coef[dose]"]))`.
+        The function gets one draw as a dict, keyed by site and by `summary()`'s labels, and returns
+        a number, an array, or true or false: `fit.derive(lambda p: np.exp(p["coef[dose]"]))`.
         """
         return derive(self, function)
 
     def simulate(
         self, X: Any = None, *, trials: Any = None, draws: int | None = None, seed: int = 0
     ) -> Simulation:
-        """Run the program forwards from the posterior: once, or `draws` times along a new first axis.
+        """Run the program forwards from the posterior: once, or `draws` times along a first axis.
 
         X is by default the training rows. Naive Bayes generates X too, and takes a number of rows.
         """
         return simulate_posterior(self, X, trials, draws, seed)
 
     def to_logistic(self) -> Any:
-        """Naive Bayes as a logistic model on T(x), with `coef`, `intercept`, `features`, `draws`,
-        `transform(X)` and `predict_proba(X)`."""
+        """Naive Bayes as a logistic model on T(x).
+
+        The result has `coef`, `intercept`, `features`, `draws`, `transform(X)` and a plug-in
+        `predict_proba(X)`.
+        """
         return self._problem.as_logistic(self)
 
     def to_arviz(
@@ -172,13 +182,32 @@ class Fit:
     ) -> Any:
         """The labelled draws, as the installed ArviZ wants them.
 
-        `log_likelihood` and `predictive` add arrays of draws x rows. `prior` adds the groups `prior`,
-        `prior_predictive` and `log_prior`; `log_prior` adds the last alone.
+        That is an `xarray.DataTree` for ArviZ 1, and an `InferenceData` before it. It has the
+        groups `posterior`, `observed_data` (a label is its position in `classes`) and, for NUTS,
+        `sample_stats`. Each of the first three options adds an array of draws x rows.
+
+        Parameters
+        ----------
+        log_likelihood
+            Add that group. For naive Bayes it is of x and y together, and is named `joint`.
+        predictive
+            Add `posterior_predictive`: for each draw, a new y at each training row.
+        prior
+            Add `prior`, `prior_predictive` and `log_prior`. A flat prior cannot be drawn from, so
+            its site and `prior_predictive` are then left out, with a warning.
+        log_prior
+            Add `log_prior` alone, for prior sensitivity.
         """
-        return to_inference_data(self, log_likelihood, predictive, prior, prior or log_prior)
+        return to_inference_data(
+            self,
+            log_likelihood=log_likelihood,
+            predictive=predictive,
+            prior=prior,
+            log_prior=log_prior,
+        )
 
     def save(self, path: str | os.PathLike[str], *, rows: bool = True) -> None:
-        """Write one netCDF file, for `bayeslin.load` or ArviZ. `rows=False` leaves the training rows out."""
+        """Write one netCDF file, for `load` or ArviZ. `rows=False` omits the training rows."""
         from bayeslin.results.files import save
 
         save(self, path, rows)
@@ -200,9 +229,7 @@ class Fit:
 
     def _cannot(self, what: str, verbs: str) -> UnavailableError:
         source = "at_map" if self.method == "map" else self.method
-        return UnavailableError(
-            f"A fit from {source}() has no {what}. Use the posterior's {verbs}."
-        )
+        return UnavailableError(f"A fit from {source}() has no {what}. Use posterior.{verbs}.")
 
     def _require_spread(self, what: str) -> tuple[int, int, int]:
         if self._plan is None:
@@ -222,16 +249,19 @@ class Fit:
         """Rows of parameters: new draws if the method can make them, else some that it has."""
         if self._solution is not None:
             return self._solution.draw(count, rng)
-        held = len(next(iter(self._points.values())))
-        chosen = rng.choice(held, count, replace=count > held)
+        chosen = rng.choice(self._point_count, count, replace=count > self._point_count)
         return {name: rows[chosen] for name, rows in self._points.items()}
+
+    @property
+    def _point_count(self) -> int:
+        return self._plan[0] * self._plan[1] if self._plan else 1
 
     @property
     def _points(self) -> Parameters:
         """The draws with their chains joined, or the MAP as a single row."""
         if self._plan is None:
             return {name: value[None] for name, value in self.map.items()}
-        count = self._plan[0] * self._plan[1]
+        count = self._point_count
         return {name: rows.reshape(count, *rows.shape[2:]) for name, rows in self.draws.items()}
 
     @cached_property

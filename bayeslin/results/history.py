@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from bayeslin._common import Array, Parameters
+from bayeslin._common import Array, Parameters, read_only
 from bayeslin._records import record
+from bayeslin.results.display import counted
 
 
 @record("history")
@@ -13,6 +14,8 @@ class History:
 
     Attributes
     ----------
+    method
+        `"newton"`, `"lbfgs"` or `"gradient_descent"`.
     step
         The step numbers. A run with over ten million numbers keeps evenly spaced steps.
     iterates
@@ -30,11 +33,16 @@ class History:
     objective: Array
     gradient_norm: Array
 
+    def _sealed(self) -> "History":
+        """A copy through which this one cannot be changed."""
+        curves = read_only({"objective": self.objective, "gradient_norm": self.gradient_norm})
+        return History(self.method, self.step.copy(), read_only(self.iterates), **curves)
+
     def __len__(self) -> int:
         return len(self.step)
 
     def __repr__(self) -> str:
         return (
-            f"{self.method}, {self.step[-1]:,} steps: objective {self.objective[0]:.8g} to "
-            f"{self.objective[-1]:.8g}, gradient norm {self.gradient_norm[-1]:.2g}"
+            f"{self.method}, {counted(self.step[-1], 'step')}: objective {self.objective[0]:.8g} "
+            f"to {self.objective[-1]:.8g}, gradient norm {self.gradient_norm[-1]:.2g}"
         )

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayeslin._common import Array, Parameters, listing
 from bayeslin._limits import blocks, require_memory
+from bayeslin.data.arguments import check_flag
 from bayeslin.errors import warn
 from bayeslin.inference.programs import flat_sites, log_priors, run_forwards
 from bayeslin.results import arviz_versions, simulation
@@ -18,7 +19,7 @@ SAMPLE = ("chain", "draw")
 
 
 def safe_name(name: str) -> str:
-    """xarray and netCDF read "/" as a path, so a name gets the division slash, which looks the same."""
+    """xarray and netCDF read "/" as a path, so a name gets the division slash, its lookalike."""
     return name.replace("/", "\N{DIVISION SLASH}").strip()
 
 
@@ -64,53 +65,52 @@ def _dataset(arrays: dict[str, Array], axes: tuple[str, ...], **attributes: str)
 def basic_groups(fit: "Fit") -> dict[str, Any]:
     groups = {"posterior": site_dataset(fit._problem, fit.draws)}
     if fit._statistics:
-        groups["sample_stats"] = _dataset(fit._statistics, SAMPLE)
+        groups["sample_stats"] = _dataset(fit._statistics, SAMPLE).copy(deep=True)
     return groups
 
 
-def to_inference_data(
-    fit: "Fit", log_likelihood: bool, predictive: bool, prior: bool, log_prior: bool
-) -> Any:
+def to_inference_data(fit: "Fit", **wanted: bool) -> Any:
     import xarray
 
+    for name, flag in wanted.items():
+        check_flag(name, flag)
     problem, (chains, length, seed) = fit._problem, fit._require_spread("draws")
-    if log_likelihood or predictive or prior:
-        size = chains * length * len(problem.rows) * (log_likelihood + predictive + prior)
-        remedy = (
-            "Use fit.loo() and fit.predict_interval(), which need no such array, or fewer draws."
+    if tables := [name for name in ("log_likelihood", "predictive", "prior") if wanted[name]]:
+        require_memory(
+            chains * length * len(problem.rows) * len(tables),
+            f"For {listing(tables)}, {chains * length:,} draws x {problem.count:,} rows",
+            "Use fit.loo() and fit.predict_interval(), which need no such array, or fewer draws.",
         )
-        require_memory(size, "An array of draws x rows", remedy)
+
+    def by_chain(arrays: Parameters) -> Parameters:
+        return {name: a.reshape(chains, length, *a.shape[1:]) for name, a in arrays.items()}
 
     def per_row(values: Array, name: str = "y", **attributes: str) -> Any:
-        return _dataset({name: values.reshape(chains, length, -1)}, (*SAMPLE, "row"), **attributes)
+        return _dataset(by_chain({name: values}), (*SAMPLE, "row"), **attributes)
 
     groups, points = basic_groups(fit), fit._points
+    # Streams of their own, so that the noise is independent of the draws.
+    seeds = np.random.SeedSequence(seed).spawn(1)[0].generate_state(3).tolist()
     if problem.batches:
-        y = problem.rows.y
-        groups["observed_data"] = _dataset(
-            {"y": y.astype(int) if fit.classes else y.copy()}, ("row",)
-        )
-    if log_likelihood:
+        y = problem.rows.y.astype(int if fit.classes else float)
+        groups["observed_data"] = _dataset({"y": y}, ("row",))
+    if wanted["log_likelihood"]:
         table = np.empty((chains * length, problem.count))
         for some in blocks(problem.count, len(table)):
             table[:, some] = problem.log_likelihood(points, problem.rows[some])
         name = "joint" if problem.generative else "y"
         groups["log_likelihood"] = per_row(table, name, density_of=problem.likelihood_scope)
-    if predictive:
-        groups["posterior_predictive"] = per_row(_replicates(problem, points, seed))
-    if log_prior:
+    if wanted["predictive"]:
+        groups["posterior_predictive"] = per_row(_replicates(problem, points, seeds[0]))
+    if wanted["log_prior"] or wanted["prior"]:
         densities = log_priors(problem.prior_program(), points)
-        groups["log_prior"] = _dataset(
-            {name: value.reshape(chains, length) for name, value in densities.items()}, SAMPLE
-        )
-    if prior:
-        drawn, complete = _prior_points(problem, points, seed + 1)
-        shaped = {
-            name: rows.reshape(chains, length, *rows.shape[1:]) for name, rows in drawn.items()
-        }
-        groups["prior"] = site_dataset(problem, shaped)
+        groups["log_prior"] = _dataset(by_chain(densities), SAMPLE)
+    if wanted["prior"]:
+        drawn, complete = _prior_points(problem, points, seeds[1])
+        if drawn:
+            groups["prior"] = site_dataset(problem, by_chain(drawn))
         if complete:
-            groups["prior_predictive"] = per_row(_replicates(problem, drawn, seed + 2))
+            groups["prior_predictive"] = per_row(_replicates(problem, drawn, seeds[2]))
     return arviz_versions.from_tree(xarray.DataTree.from_dict(groups))
 
 
@@ -135,7 +135,8 @@ def _prior_points(problem: Problem, points: Parameters, seed: int) -> tuple[Para
     kept = {name: drawn[name] for name in problem.sites if not np.isnan(drawn[name]).all()}
     if flat:
         warn(
-            f"The prior on {listing(flat)} is flat and cannot be drawn from, so the prior group lacks "
-            "it and there is no prior_predictive group. Give it a proper prior to get both."
+            f"The prior on {listing(flat)} is flat and cannot be drawn from, so the prior group "
+            "lacks it and there is no prior_predictive group. Give a proper prior to get both; for "
+            "an intercept, that is intercept='penalized' or a Normal."
         )
     return kept, not flat

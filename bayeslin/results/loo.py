@@ -9,14 +9,17 @@ from scipy import special
 from bayeslin._common import Array, listing
 from bayeslin._limits import blocks
 from bayeslin._progress import progress_bar
-from bayeslin.errors import ImproperPosteriorError, warn
+from bayeslin.data.arguments import check_flag
+from bayeslin.errors import DataError, ImproperPosteriorError, warn
 from bayeslin.results import arviz_versions
+from bayeslin.results.display import counted
 from bayeslin.results.prediction import log_scores
 
 if TYPE_CHECKING:
     from bayeslin.results.fit import Fit
 
-HIGH_K = 0.7
+FEWEST_DRAWS = 100
+EVEN = 2.0  # weights are even if no draw has this many times its share
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +33,8 @@ class Loo:
     method
         `"exact"` or `"psis"`.
     pareto_k
-        For PSIS, each row's k; above 0.7 its estimate is unreliable. 0 for a row that was refitted.
+        For PSIS, each row's k; above 0.7, or less with few draws, its estimate is unreliable. It is
+        0 for a row that was refitted, or whose weights are too even to need smoothing.
     """
 
     pointwise: Array
@@ -49,54 +53,76 @@ class Loo:
 
     def __repr__(self) -> str:
         largest = "" if self.pareto_k is None else f", largest Pareto k {self.pareto_k.max():.2f}"
-        return f"elpd_loo {self.elpd:.2f} +/- {self.se:.2f} ({self.method}, {len(self.pointwise):,} rows{largest})"
+        rows = counted(len(self.pointwise), "row")
+        return f"elpd_loo {self.elpd:.2f} +/- {self.se:.2f} ({self.method}, {rows}{largest})"
 
 
 def total_se(pointwise: Array) -> float:
+    """The standard error of a sum of independent terms."""
     return float(np.sqrt(len(pointwise) * pointwise.var()))
 
 
-def leave_one_out(fit: "Fit", refit: bool, psis: bool) -> Loo:
+def leave_one_out(fit: "Fit", refit: bool, psis: bool, subject: str = "the fit") -> Loo:
+    """`subject` names the fit in a warning."""
+    check_flag("refit", refit)
+    check_flag("psis", psis)
     fit._require_spread("leave-one-out score")
     problem = fit._problem
     if len(problem.rows) < 2:
-        raise ImproperPosteriorError("With one row there is nothing to leave out. Add rows.")
+        raise DataError("The fit has one row, and leaving it out would leave none. Add rows.")
     problem.require_proper()
-    closed = problem.exact() if problem.statistics is not None or fit.method == "exact" else None
-    if closed is not None and not psis:
-        scores = closed.leave_one_out()
-        for row in np.flatnonzero(~np.isfinite(scores)):
-            scores[row] = _refitted(fit, row, "exact")
-        return Loo(scores, "exact")
+    if psis or (problem.statistics is None and fit.method != "exact"):
+        return _by_importance_sampling(fit, refit, subject)
+    solution = fit._solution if fit.method == "exact" else None
+    scores = np.array((solution or problem.exact()).leave_one_out())
+    for row in np.flatnonzero(~np.isfinite(scores)).tolist():
+        scores[row] = _refitted(fit, row, "exact")
+    return Loo(scores, "exact")
 
-    scores, shapes = _importance_sampled(fit)
-    high = np.flatnonzero(shapes > HIGH_K)
+
+def _by_importance_sampling(fit: "Fit", refit: bool, subject: str) -> Loo:
+    """Weight each draw by 1 / the row's likelihood. Then p(y | x) = E p(x, y) / E p(x)."""
+    problem, rows, points, count = fit._problem, fit._problem.rows, fit._points, fit._point_count
+    if count < FEWEST_DRAWS:
+        raise DataError(
+            f"Importance sampling needs {FEWEST_DRAWS} draws or more, and {subject} has {count}. "
+            "Fit again with draws=1000."
+        )
+    scores, shapes = np.empty(len(rows)), np.empty(len(rows))
+    for some in blocks(len(rows), count):
+        joint = problem.log_likelihood(points, rows[some])
+        log_weights, shapes[some] = _log_weights(-joint)
+        covariates = problem.log_covariates(points, rows[some])
+        scores[some] = special.logsumexp(log_weights + joint, axis=0)
+        scores[some] -= special.logsumexp(log_weights + covariates, axis=0)
+
+    limit = min(0.7, 1 - 1 / np.log10(count))  # Vehtari et al. (2024), as in ArviZ
+    high = np.flatnonzero(shapes > limit).tolist()
     if refit:
         with progress_bar(len(high), "Refitting", None) as bar:
             for row in high:
                 scores[row], shapes[row] = _refitted(fit, row, fit.method), 0.0
                 bar.update()
-    elif len(high):
+    elif high:
         warn(
-            f"Pareto k is above {HIGH_K} for {len(high):,} row(s) ({listing(high)}): they sway the "
-            "fit too much for importance sampling to leave them out. Use loo(refit=True)."
+            f"Pareto k is above {limit:.2g} for {counted(len(high), 'row')} ({listing(high)}), "
+            f"swaying {subject} too much to be left out by importance sampling. Pass refit=True"
+            f"{', or use sample()' * (fit.method == 'laplace')}."
         )
     return Loo(scores, "psis", shapes)
 
 
-def _importance_sampled(fit: "Fit") -> tuple[Array, Array]:
-    """Weight each draw by 1 / the row's likelihood. Then p(y | x) = E p(x, y) / E p(x)."""
-    problem, points = fit._problem, fit._points
-    rows, count = problem.rows, len(next(iter(points.values())))
-    scores, shapes = np.empty(len(rows)), np.empty(len(rows))
-    for some in blocks(len(rows), count):
-        joint = problem.log_likelihood(points, rows[some])
-        log_weights, shapes[some] = arviz_versions.smoothed_weights(-joint.T)
-        covariates = log_weights.T + problem.log_covariates(points, rows[some])
-        scores[some] = special.logsumexp(log_weights.T + joint, 0) - special.logsumexp(
-            covariates, 0
-        )
-    return scores, shapes
+def _log_weights(log_ratios: Array) -> tuple[Array, Array]:
+    """Normalised log weights for draws x rows, and each row's Pareto k.
+
+    For a row of which a classifier is certain the ratios are 1 + a speck. The speck may be
+    constant, which ArviZ refuses, or have a heavy tail, which does no harm. So weights that are
+    even are left alone.
+    """
+    weights, shapes = special.log_softmax(log_ratios, axis=0), np.zeros(log_ratios.shape[1])
+    for row in np.flatnonzero(weights.max(axis=0) > np.log(EVEN / len(weights))):
+        weights[:, row], shapes[row] = arviz_versions.smoothed_weights(log_ratios[:, row])
+    return weights, shapes
 
 
 def _refitted(fit: "Fit", row: int, method: str) -> float:

@@ -8,6 +8,7 @@ from bayeslin.data.arguments import check_count
 from bayeslin.data.dataset import Given
 from bayeslin.inference.programs import Program
 from bayeslin.results.comparison import Comparison, compare_methods
+from bayeslin.results.display import counted
 from bayeslin.results.fit import Fit
 from bayeslin.results.optimizing import optimize
 from bayeslin.results.problem import Problem
@@ -122,7 +123,10 @@ class Posterior:
         trials: Any = None,
         missing: str = "error",
     ) -> "Posterior":
-        """The posterior after more rows, under the same frozen prior. With a formula, pass `data`."""
+        """The posterior after more rows, under the same frozen prior. This one is not changed.
+
+        The arguments are as for `condition`; with a formula, pass `data`.
+        """
         more = self.model._read(Given(X, y, data=data, trials=trials, missing=missing))
         problem = self._problem.updated(more)
         return Posterior(self.model._frozen_as(problem), problem, self._dropped + more.dropped)
@@ -133,9 +137,9 @@ class Posterior:
 
     def _title(self) -> str:
         problem, layout = self._problem, self._problem.layout
-        classes = f", {len(layout.classes)} classes" if layout.classes else ""
-        size = f"{problem.count:,} rows, {layout.features.width:,} features{classes}"
-        return f"{type(self.model).__name__} on {size}"
+        classes = f", {counted(len(layout.classes), 'class', 'es')}" if layout.classes else ""
+        size = f"{counted(problem.count, 'row')}, {counted(layout.features.width, 'feature')}"
+        return f"{type(self.model).__name__} on {size}{classes}"
 
     def __repr__(self) -> str:
         layout = self._problem.layout

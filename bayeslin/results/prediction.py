@@ -46,7 +46,7 @@ def interval(fit: "Fit", X: Matrix, prob: float, of: str) -> Array:
         logits = fit._problem.class_logits(points, rows)
         return np.quantile(special.expit(logits[:, 1] - logits[:, 0]), levels, axis=0).T
 
-    return by_blocks(block, X, 2 * len(next(iter(points.values()))))
+    return by_blocks(block, X, 2 * fit._point_count)
 
 
 def log_scores(fit: "Fit", rows: Rows) -> Array:
@@ -55,5 +55,7 @@ def log_scores(fit: "Fit", rows: Rows) -> Array:
         return fit._predictive().log_density(rows.X, rows.y)
     if rows.trials is None:
         return fit._predictive()(rows.X)[np.arange(len(rows)), rows.y]
-    terms = fit._problem.log_likelihood(fit._points, rows)  # a row's trials share one probability
-    return special.logsumexp(terms, axis=0) - np.log(len(terms))
+    # A row's trials share one probability, so their joint likelihood is what is averaged.
+    nodes = fit._solution.nodes() if fit._solution else None
+    points, weights = nodes or (fit._points, np.full(fit._point_count, 1 / fit._point_count))
+    return special.logsumexp(fit._problem.log_likelihood(points, rows), 0, weights[:, None])

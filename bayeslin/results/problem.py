@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from bayeslin._common import Array, Matrix, Parameters
 from bayeslin._limits import require_memory
@@ -58,12 +59,16 @@ class Solution(ABC):
     def density(self, site: str, index: tuple[int, ...], grid: Array) -> Array | None:
         return None
 
+    def nodes(self) -> tuple[Parameters, Array] | None:
+        """For a quadrature: its points, and their weights."""
+        return None
+
     def predictive(self) -> Any:
         """A `NormalMixture` for a regression, or a function from X to log class probabilities."""
         return None
 
     def leave_one_out(self) -> Array:
-        """For an exact solution: log p(y_i | x_i, the other rows); NaN for a row that needs a refit."""
+        """log p(y_i | x_i, the other rows), exactly; NaN for a row that needs a refit."""
         raise UnavailableError("Only exact() leaves rows out in closed form. Use loo(psis=True).")
 
     def portable(self) -> "Solution | None":
@@ -197,6 +202,25 @@ class Problem(ABC):
     def evidence_terms(self) -> str:
         """Evidences can be ranked only if this is the same for all."""
         return self.likelihood_scope
+
+    def same_responses(self, other: "Problem") -> bool:
+        """Whether both hold the same y, in the same order."""
+        if self.layout.classes != other.layout.classes:
+            return False
+        pairs: Any = (self.rows.y, other.rows.y), (self.rows.trials, other.rows.trials)
+        return all(np.array_equal(*pair) for pair in pairs)
+
+    def same_observations(self, other: "Problem") -> bool:
+        """Whether both give a density to the same values, in the same measure."""
+        if not (self.same_responses(other) and self.measure() == other.measure()):
+            return False
+        if not self.generative:
+            return True
+        a, b = (sparse.csr_array(one.rows.X).sorted_indices() for one in (self, other))
+        return all(
+            np.array_equal(getattr(a, part), getattr(b, part), equal_nan=True)
+            for part in ("indptr", "indices", "data")
+        )
 
     @cached_property
     def rows(self) -> Rows:

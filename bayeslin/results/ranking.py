@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
 
+from bayeslin._common import Array, listing
 from bayeslin.errors import DataError, ImproperPosteriorError, UnavailableError
 from bayeslin.results.fit import Fit
-from bayeslin.results.loo import total_se
+from bayeslin.results.loo import leave_one_out, total_se
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,69 +17,76 @@ if TYPE_CHECKING:
 def rank(fits: Mapping[Any, Fit], *, refit: bool = False) -> "pd.DataFrame":
     """Rank named fits of the same responses, the best leave-one-out score first.
 
-    The columns are `elpd_loo` and its `se`; `elpd_diff` from the best, and that difference's
-    `se_diff`; `log_evidence`, and `log_bayes_factor` against the most evident. Evidences are given
-    only if all are densities of the same thing; `evidence_of` says what each is of, or why there
-    is none. `refit` is passed to `Fit.loo`.
+    Parameters
+    ----------
+    fits
+        A dict from names to fits by `exact()`, `laplace()` or `sample()`.
+    refit
+        As for `Fit.loo`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `elpd_loo` and its `se`; `elpd_diff` from the best, and that difference's `se_diff`;
+        `log_evidence`, and `log_bayes_factor` against the most evident. `evidence_of` says what
+        each evidence is a density of, or why there is none. If they are densities of different
+        things, all are NaN.
     """
     import pandas as pd
 
-    if not (
-        isinstance(fits, Mapping) and fits and all(isinstance(one, Fit) for one in fits.values())
-    ):
-        raise DataError(
-            "rank() takes a dict from names to fits, as rank({'line': posterior.exact()})."
-        )
-    (first_name, first), *others = fits.items()
-    for name, other in others:
-        if not _same_responses(first, other):
-            raise DataError(
-                f"{first_name!r} and {name!r} were fitted to different responses, so their scores "
-                "cannot be compared. Fit every model to the same y, with the rows in one order."
-            )
-    pointwise = np.array([fit.loo(refit=refit).pointwise for fit in fits.values()])
+    _check(fits)
+    pointwise = np.array(
+        [leave_one_out(fit, refit, False, repr(name)).pointwise for name, fit in fits.items()]
+    )
     differences = pointwise - pointwise[pointwise.sum(axis=1).argmax()]
-    evidences, scopes = map(np.array, zip(*(_evidence(fit, first) for fit in fits.values())))
-    if len(set(scopes)) > 1:
-        evidences = np.full(len(fits), np.nan)
+    evidences, scopes = _evidences(list(fits.values()))
     columns = {
         "elpd_loo": pointwise.sum(axis=1),
         "se": list(map(total_se, pointwise)),
         "elpd_diff": differences.sum(axis=1),
         "se_diff": list(map(total_se, differences)),
         "log_evidence": evidences,
-        "log_bayes_factor": evidences - evidences.max(),
+        "log_bayes_factor": evidences - np.fmax.reduce(evidences),
         "evidence_of": scopes,
     }
-    return pd.DataFrame(columns, index=list(fits)).sort_values(
-        "elpd_loo", ascending=False, kind="stable"
-    )
+    table = pd.DataFrame(columns, index=list(fits))
+    return table.sort_values("elpd_loo", ascending=False, kind="stable")
 
 
-def _same_responses(one: Fit, other: Fit) -> bool:
-    a, b = one._problem.rows, other._problem.rows
-    return (
-        one.classes == other.classes
-        and np.array_equal(a.y, b.y)
-        and np.array_equal(a.trials, b.trials)
-    )  # type: ignore[arg-type]
+def _check(fits: Any) -> None:
+    named = fits.items() if isinstance(fits, Mapping) else ()
+    if not (named and all(isinstance(fit, Fit) for _, fit in named)):
+        raise DataError(
+            "rank() takes a dict from names to fits, as rank({'line': posterior.exact()})."
+        )
+    if points := [name for name, fit in named if fit._plan is None]:
+        raise DataError(
+            f"A MAP alone has no leave-one-out score, so {listing(points)} cannot be ranked. Use "
+            "exact(), laplace() or sample()."
+        )
+    (first_name, first), *others = named
+    for name, other in others:
+        if not first._problem.same_responses(other._problem):
+            raise DataError(
+                f"{first_name!r} and {name!r} were fitted to different responses, so their scores "
+                "cannot be compared. Fit every model to the same y, with the rows in one order."
+            )
 
 
-def _evidence(fit: Fit, first: Fit) -> tuple[float, str]:
-    try:
-        evidence, scope = fit.log_evidence, fit._problem.evidence_terms()
-    except ImproperPosteriorError:
-        return np.nan, "none: a flat prior"
-    except UnavailableError:
-        return np.nan, "none: use exact() or laplace()"
-    if fit._problem.generative and first._problem.generative and not _same_observations(fit, first):
-        scope += ", for another x"
-    return evidence, scope
-
-
-def _same_observations(one: Fit, other: Fit) -> bool:
-    """Whether two generative models give densities of the same x, in the same measure."""
-    a, b = (sparse.csr_array(fit._problem.rows.X) for fit in (one, other))
-    same_cells = a.shape == b.shape and np.array_equal(a.indices, b.indices)
-    same_values = same_cells and np.array_equal(a.data, b.data, equal_nan=True)
-    return bool(same_values and one._problem.measure() == other._problem.measure())
+def _evidences(fits: list[Fit]) -> tuple[Array, list[str]]:
+    """Each fit's log evidence, where it can be ranked, and what it is a density of."""
+    evidences, scopes = np.full(len(fits), np.nan), []
+    firsts: dict[str, Fit] = {}
+    for at, fit in enumerate(fits):
+        try:
+            evidences[at], scope = fit.log_evidence, fit._problem.evidence_terms()
+        except ImproperPosteriorError:
+            scope = "none: a flat prior"
+        except UnavailableError:
+            scope = "none: use exact() or laplace()"
+        else:
+            if not firsts.setdefault(scope, fit)._problem.same_observations(fit._problem):
+                scope += ", for another x"
+                firsts[scope] = fit
+        scopes.append(scope)
+    return evidences if len(firsts) == 1 else np.full(len(fits), np.nan), scopes

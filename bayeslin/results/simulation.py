@@ -19,12 +19,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Simulation:
-    """Simulated data, ready to condition on. With `draws=`, all that was drawn has a first axis of runs.
+    """Simulated data, ready to condition on. With `draws=`, a first axis counts the runs.
 
     Attributes
     ----------
     X
-        The rows that were given or, for naive Bayes, generated; then a list, if there are runs.
+        The rows that were given, or else the training rows' features. For naive Bayes, the rows
+        that were generated: with `draws=`, a list of them.
     y
         The responses: numbers, labels or counts.
     parameters
@@ -36,15 +37,21 @@ class Simulation:
     parameters: Parameters
 
     def __repr__(self) -> str:
-        return f"Simulation with X, y of shape {self.y.shape}, and parameters {listing(self.parameters)}"
+        return f"Simulation of y with shape {self.y.shape}, from {listing(self.parameters)}"
 
 
 def run(problem: Problem, rows: Rows, given: Parameters, count: int, seed: int) -> dict[str, Array]:
-    width = rows.X.shape[1] if problem.generative else 1
-    require_memory(
-        count * (len(rows) * width + problem.size), "The simulation", "Ask for fewer draws or rows."
-    )
-    return run_forwards(problem.program(rows, observed=False), given, count, seed)
+    """Every site of `count` runs of the program on these rows."""
+    require_room(problem, len(rows), count)
+    return run_forwards(problem.program(rows, observed=False), given, count, seed % 2**63)
+
+
+def require_room(problem: Problem, rows: int, runs: int) -> None:
+    """A row needs room for its features if they are generated, or else for a softmax's logits."""
+    classes = len(problem.layout.classes or ())
+    width = problem.layout.features.width if problem.generative else classes * (classes > 2)
+    what = f"{runs:,} simulations of {rows:,} rows"
+    require_memory(runs * (rows * max(width, 1) + problem.size), what, "Ask for fewer of either.")
 
 
 def _simulate(
@@ -87,8 +94,8 @@ def simulate_posterior(fit: "Fit", X: Any, trials: Any, draws: Any, seed: Any) -
     if X is None and trials is not None:
         raise DataError("trials= needs the rows that it is for. Pass X too.")
     rows = problem.rows if X is None else problem.blank_rows(X, trials)
-    problem.require_room_for_draws(draws or 1)
+    require_room(problem, len(rows), draws or 1)
     given = fit._fresh_points(draws or 1, np.random.default_rng(seed))
-    return _simulate(
-        problem, problem.layout.decode(rows.X) if X is None else X, rows, given, draws, seed
-    )
+    if X is None:
+        X = problem.layout.decode(rows.X.copy())
+    return _simulate(problem, X, rows, given, draws, seed)
