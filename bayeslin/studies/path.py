@@ -23,6 +23,8 @@ class RegularizationPath:
 
     Attributes
     ----------
+    precision, argument
+        The values tried, and the argument that they stand for: `"precision"` or `"penalty"`.
     coef, sd, intercept
         Posterior means and sds; for logistic regression, Laplace's. `intercept` may be None.
     lower, upper
@@ -48,16 +50,16 @@ class RegularizationPath:
     log_evidence: Array | None
     loo_error: Array | None = None
     intercept: Array | None = None
+    argument: str = "precision"
 
     @property
     def table(self) -> "pd.DataFrame":
         """A row for each precision, with the figures that are one number."""
         import pandas as pd
 
-        names = ("precision", "effective_df", "log_evidence", "loo_error")
-        return pd.DataFrame(
-            {name: getattr(self, name) for name in names if getattr(self, name) is not None}
-        )
+        figures = {name: getattr(self, name) for name in ("effective_df", "log_evidence", "loo_error")}
+        present = {name: values for name, values in figures.items() if values is not None}
+        return pd.DataFrame({self.argument: self.precision} | present)
 
     def plot(self, against: str = "precision", *, ax: Any = None) -> Any:
         """The coefficients with their bands, against `"precision"` or `"effective_df"`."""
@@ -66,7 +68,10 @@ class RegularizationPath:
         return coefficient_path(self, against, ax)
 
     def __repr__(self) -> str:
-        return f"Regularisation path of {len(self.features)} feature(s)\n{self.table!r}"
+        return f"Regularisation path\n{self.table!r}"
+
+    def _repr_html_(self) -> str:
+        return self.table._repr_html_()
 
 
 def problem_of(posterior: Any) -> Any:
@@ -122,14 +127,15 @@ class EmpiricalBayes:
 
     def __repr__(self) -> str:
         sigma = "" if self.sigma is None else f", sigma {self.sigma:.6g}"
-        return f"Empirical Bayes: precision {self.precision:.6g}{sigma}, log evidence {self.log_evidence:.6g}"
+        found = f"precision {self.precision:.6g}{sigma}, log evidence {self.log_evidence:.6g}"
+        return f"Empirical Bayes: {found}"
 
 
 def empirical_bayes(posterior: Posterior) -> EmpiricalBayes:
-    """The precision, and sigma if it is unknown, that maximise the evidence. Their priors are ignored.
+    """The precision, and sigma if it is unknown, that maximise the evidence.
 
-    For logistic regression the evidence is Laplace's. Under the default prior or `prior=`, the
-    precision found multiplies that prior's.
+    Their own priors are ignored. For logistic regression the evidence is Laplace's. Under the
+    default prior or `prior=`, the precision found multiplies that prior's.
     """
     problem = problem_of(posterior)
     with single_threaded_blas(problem.is_small):

@@ -29,7 +29,9 @@ def read_json(path):
 
 
 def read_csv(path):
-    return pd.read_csv(path, float_precision="round_trip")
+    """Python parses the numbers: some versions of pandas get the last bit wrong."""
+    frame = pd.read_csv(path, dtype=object)
+    return frame.apply(lambda texts: texts if texts.name == "famhist" else texts.map(float))
 
 
 def weights(parameters):

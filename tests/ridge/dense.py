@@ -4,6 +4,7 @@ A `Case` writes one model twice: as arguments for `RidgeRegression`, and as the 
 prior over (intercept, coef) with SciPy's densities for the scales.
 """
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -80,7 +81,8 @@ class Case:
         root = rng.standard_normal((size, size))
         covariance = root @ root.T / size + 0.3 * np.eye(size)
         diagonal = np.diag(np.diag(covariance))
-        return rng.standard_normal(size), diagonal if self.coef == "normal" else covariance
+        mean = rng.standard_normal(size).round(3)
+        return mean, diagonal if self.coef == "normal" else covariance
 
     def model(self):
         mean, covariance = self.gaussian
@@ -188,9 +190,12 @@ class Case:
 
         logs = np.zeros(len(bounds))
         if len(logs):
+            # There may be two modes, so start from the best of a scan.
+            scan = np.array(list(itertools.product(np.arange(-4.1, 3, 0.2), repeat=len(logs))))
+            peaks = self.given(dict(zip(self.supports, np.exp(scan.T))))[3]
             logs = optimize.minimize(
                 lambda logs: -self.given(scales(logs))[3][0],
-                logs - 0.3,
+                scan[peaks.argmax()],
                 method="Nelder-Mead",
                 bounds=bounds,
                 options={"xatol": 1e-8, "fatol": 1e-12},

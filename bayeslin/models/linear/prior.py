@@ -68,10 +68,10 @@ class LinearPrior:
                 vector = dist.MultivariateNormal(self.loc, scale_tril=sd * self.scale)
             coef = numpyro.sample("coef", vector.expand(classes).to_event(len(classes)))
 
+        if not self.has_intercept:
+            return coef, 0.0
         if not self.proper_intercept:
-            return coef, numpyro.sample(
-                "intercept", flat(classes, ())
-            ) if self.has_intercept else 0.0
+            return coef, numpyro.sample("intercept", flat(classes, ()))
         level_sd = self.level_scale * (sd if self.intercept == "penalized" else 1.0)
         intercept = dist.Normal(self.level - coef @ self.centre, level_sd)
         return coef, numpyro.sample("intercept", intercept.to_event(len(classes)))
@@ -110,10 +110,11 @@ class Spread(NamedTuple):
 
 def gaussian_root(prior: Any) -> tuple[Array, Array]:
     """The mean and a square root of the covariance of a NumPyro Gaussian, in float64."""
-    loc = np.asarray(prior.loc, dtype=float)
     if isinstance(prior, dist.Normal):
-        return loc, np.asarray(prior.scale, dtype=float)
-    # NumPyro factorises in float32 by default, so go back to the matrix that it was given.
+        return np.asarray(prior.loc, dtype=float), np.asarray(prior.scale, dtype=float)
+    # By default NumPyro rounds the mean to float32. Its shortest decimal is what was written.
+    loc = np.asarray(prior.loc).astype(str).astype(float)
+    # It factorises in float32 too, so go back to the matrix that it was given.
     given = {name: value for name, value in vars(prior).items() if value is not None}
     if "covariance_matrix" in given and not _less_exact(given, "covariance_matrix"):
         return loc, linalg.cholesky(np.asarray(given["covariance_matrix"], float), lower=True)

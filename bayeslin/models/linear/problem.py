@@ -96,8 +96,8 @@ class LinearProblem(Problem):
         columns = listing(names[column] for column in self.factorisation.dependent)
         beside = " beside the intercept" if self.prior.has_intercept else ""
         return (
-            f"X is singular: its {len(names):,} column(s) have rank {self.factorisation.rank:,}"
-            f"{beside}, and {columns} are constant or collinear"
+            f"X is singular: its rank{beside} is {self.factorisation.rank:,}, not {len(names):,}. "
+            f"Constant or collinear: {columns}"
         )
 
     def warn_if_singular(self) -> None:

@@ -8,6 +8,9 @@ from scipy.linalg import lapack
 
 from bayeslin._common import Array
 from bayeslin._records import record
+from bayeslin.inference.runtime import single_threaded_blas
+
+NARROW = 400  # columns, below which a block is factorised before a second thread could help
 
 
 @record("row_summary")
@@ -16,7 +19,7 @@ class RowSummary:
     """`root` has the same inner products as [1, columns - shift].
 
     Factorising the rows keeps the digits that forming X'X would lose, and the shift keeps those
-    that a large offset would. With no more rows than columns, the rows themselves are the root.
+    that a large offset would.
     """
 
     count: int
@@ -60,22 +63,30 @@ def rough_mean(columns: Array) -> Array:
 
 
 def summarise_rows(X: Array, y: Array) -> RowSummary:
-    """Fold the rows in by blocks that fit the cache."""
+    """Fold the rows into the triangle by blocks that fit the cache, so X is never copied."""
     shift, width = np.append(rough_mean(X), rough_mean(y)), X.shape[1] + 2
-    height, root = max(4 * width, 60_000 // width), np.empty((0, width))
-    for start in range(0, len(y), height):
-        rows, above = slice(start, start + height), len(root)
-        stacked = np.empty((above + len(y[rows]), width), order="F")
-        stacked[:above], stacked[above:, 0], stacked[above:, -1] = root, 1.0, y[rows] - shift[-1]
-        np.subtract(X[rows], shift[:-1], out=stacked[above:, 1:-1])
-        root = _triangle(stacked)
+    height = max(2 * width, 60_000 // width)
+
+    def block(start: int) -> Array:
+        rows = slice(start, start + height)
+        shifted = np.empty((len(y[rows]), width), order="F")
+        shifted[:, 0], shifted[:, -1] = 1.0, y[rows] - shift[-1]
+        np.subtract(X[rows], shift[:-1], out=shifted[:, 1:-1])
+        return shifted
+
+    with single_threaded_blas(width < NARROW):
+        root = _triangle(block(0))
+        for start in range(height, len(y), height):
+            root = lapack.dtpqrt(0, _panel(root), root, block(start), True, True)[0]
     return RowSummary(len(y), shift, root)
 
 
+def _panel(matrix: Array) -> int:
+    """How many columns LAPACK is to reflect at a time."""
+    return min(*matrix.shape, 16 if matrix.shape[1] < NARROW else 64)
+
+
 def _triangle(stacked: Array) -> Array:
-    height, width = stacked.shape
-    if height <= width:
-        return stacked
-    # The recursive QR is several times faster than `linalg.qr` on a tall, narrow block.
-    factored, _, _ = lapack.dgeqrt(min(width, 16 if width < 400 else 64), stacked, overwrite_a=True)
-    return np.triu(factored[:width])
+    # The recursive QR is faster than `linalg.qr` on a tall, narrow block.
+    factored, _, _ = lapack.dgeqrt(_panel(stacked), stacked, overwrite_a=True)
+    return np.triu(factored[: stacked.shape[1]])

@@ -9,7 +9,7 @@ proper one adds a single observation: mean y, seen through the intercept's prior
 lever . v with variance sigma^2 / n + the prior's. It enters by the Sherman-Morrison formula.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import jax
@@ -39,6 +39,16 @@ class Spectrum:
     @property
     def proper_intercept(self) -> bool:
         return self.intercept in ("normal", "penalized")
+
+    def padded(self, size: int) -> "Spectrum":
+        """With more directions that the data cannot see, which leave the evidence as it is."""
+        zeros = np.zeros(size - len(self.singular))
+        return replace(
+            self,
+            singular=np.append(self.singular, zeros),
+            projected=np.append(self.projected, zeros),
+            lever=np.append(self.lever, zeros),
+        )
 
 
 class Conditional:
@@ -156,7 +166,7 @@ class Conditional:
         means = self.mean @ rows.T + level * self._level(self.mean)[:, None]
         variances = self.spread @ (rows**2).T
         if data.proper_intercept and data.lever.any():
-            # Split each row into its part along the lever, which the observation shrinks, and the rest.
+            # The observation shrinks only the part of each row that lies along the lever.
             leverage = self.leverage[:, None]
             along = (self.spread * data.lever) @ rows.T / leverage
             rest = variances - along**2 * leverage

@@ -6,15 +6,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import special
 
 from bayeslin._common import Array, Parameters
 from bayeslin._limits import blocks
 from bayeslin.errors import warn
 from bayeslin.inference.quadrature import Quadrature, integrate
-from bayeslin.inference.scalar_search import highest_point
 from bayeslin.models.linear.problem import linear_predictor
 from bayeslin.models.ridge.closed_form import Conditional
+from bayeslin.models.ridge.leave_one_out import log_scores
 from bayeslin.models.ridge.marginal import line_components, site_components
 from bayeslin.results.mixture import (
     NormalMixture,
@@ -55,10 +54,11 @@ class RidgeExact(Solution):
         return self.problem.marginal.given(self.grid.nodes)
 
     def _weights_at(self, theta: Array) -> Parameters:
-        solved = {
-            name: rows[0] for name, rows in self.problem.space.parameters(theta[None]).items()
-        }
-        return solved | self.problem.refined_weights
+        sites, refinement = self.problem.space.parameters(theta[None]), self.problem.refinement
+        if refinement is None:
+            return {name: rows[0] for name, rows in sites.items()}
+        refined = {"intercept": refinement.weights[0], "coef": refinement.weights[1:]}
+        return {name: refined[name] for name in sites}
 
     @cached_property
     def _mode(self) -> Parameters:
@@ -67,7 +67,7 @@ class RidgeExact(Solution):
             theta = Conditional(problem.spectrum, np.ones(()), np.zeros(())).theta()
             return self._weights_at(theta) | problem.vanishing_scales()
         marginal.require_mode()
-        point = highest_point(marginal.log_profile, marginal.guess)
+        point = marginal.joint_mode()
         return self._weights_at(marginal.given(point).theta()) | problem.scales.values(point)
 
     def mode(self) -> Parameters:
@@ -149,24 +149,4 @@ class RidgeExact(Solution):
         )
 
     def leave_one_out(self) -> Array:
-        """Given the scales, y_i | the rest ~ N(y_i - r_i / (1 - h_i), sigma^2 / (1 - h_i)).
-
-        r is the residual and h the leverage. Then 1 / p(y_i | the rest) is the posterior mean of
-        1 / p(y_i | the rest, the scales).
-        """
-        rows, grid, variance = self.problem.rows, self.grid, self.conditional.variance[:, None]
-        scores = np.empty(len(rows))
-        for some in blocks(len(rows), len(variance) + rows.X.shape[1]):
-            means, variances = line_components(self.conditional, self.problem.space, rows.X[some])
-            room = 1 - variances / variance
-            lost = room < 1e-9  # so near 1 that the leverage has no digits to spare
-            room[lost] = 1.0
-            held_out = normal_log_density(
-                (rows.y[some] - means) / room, np.zeros(()), variance / room
-            )
-            terms = np.where(lost, -np.inf, grid.log_weights[:, None] - held_out)
-            # Without an outlier, sigma's posterior can lie off the grid that was built with it.
-            off_grid = grid.log_weights[terms.argmax(axis=0)] < grid.log_weights.max() - 6
-            doubtful = off_grid | (grid.weights @ lost > 1e-4)
-            scores[some] = np.where(doubtful, np.nan, -special.logsumexp(terms, axis=0))
-        return scores
+        return log_scores(self.problem, self.grid)

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeslin._common import Array
-from bayeslin._records import record
 from bayeslin.models.linear.laplace import LinearLaplace, normal_nodes
 from bayeslin.results.mixture import NormalMixture
 
 
-@record("ridge_laplace")
 @dataclass(frozen=True, eq=False)
 class RidgeLaplace(LinearLaplace):
     def predictive(self) -> NormalMixture:

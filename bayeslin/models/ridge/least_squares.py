@@ -3,20 +3,36 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from bayeslin._common import EPSILON, Array
 from bayeslin.data.layout import Rows
-from bayeslin.models.linear.basis import Factorisation
+from bayeslin.models.linear.basis import Basis, Factorisation
 from bayeslin.models.linear.prior import LinearPrior
-from bayeslin.models.ridge.refinement import refine
+from bayeslin.models.ridge.refinement import accurate_product, refine
 
 ALWAYS_REFINED = 50_000  # cells of X; a larger X is refined only if it is ill-conditioned
 ILL_CONDITIONED = 1e3  # as the ratio of the extreme singular values of the scaled columns
+SDS_SUFFER = 30.0  # the ratio at which the sds keep fewer than 14 digits
+MOST_PRODUCTS = 5e6  # rows x columns^2, beyond which refining the sds takes over 0.1 s
 
 
 class Projection(NamedTuple):
     projected: Array  # U'y
     residual: float  # the squares left over; 0 if they are no more than rounding
+
+
+class Refinement(NamedTuple):
+    """Least squares for an X of full rank, corrected from the rows."""
+
+    weights: Array  # the intercept, 0 if there is none, and then coef
+    residual: float
+    axes: Array  # V
+
+    def corrected(self, root: Array) -> Array:
+        """A root of [X y] whose last column is free of the rounding in `root`'s."""
+        fitted = np.append(root[:, :-1] @ self.weights[1:], np.sqrt(self.residual))
+        return np.column_stack([np.pad(root[:, :-1], ((0, 1), (0, 0))), fitted])
 
 
 def project_response(
@@ -44,14 +60,34 @@ def worth_refining(count: int, singular: Array) -> bool:
 
 def refined_least_squares(
     rows: Rows, origin: Array, has_intercept: bool, factorisation: Factorisation, projected: Array
-) -> tuple[Array, float]:
-    """The (intercept, coef) of an X of full rank, and the residual sum of squares."""
+) -> Refinement:
     basis, singular, mean_x = factorisation.basis, factorisation.singular, origin[:-1]
+    coef = basis.expand(projected / singular)
+    suffers = singular.max(initial=0) > SDS_SUFFER * singular.min(initial=np.inf)
+    if suffers and rows.X.size * len(singular) <= MOST_PRODUCTS:
+        basis = _reorthogonalised(basis, singular, rows.X, mean_x, has_intercept)
 
     def solve(gradient: Array) -> Array:
         """([1 X]'[1 X])^-1 gradient, by way of the centred columns."""
         coef = basis.expand(basis.project(gradient[1:] - mean_x * gradient[0]) / singular**2)
         return np.append(has_intercept * gradient[0] / len(rows) - mean_x @ coef, coef)
 
-    coef = basis.expand(projected / singular)
-    return refine(rows.X, rows.y, np.append(origin[-1] - mean_x @ coef, coef), solve)
+    weights, residual = refine(rows.X, rows.y, np.append(origin[-1] - mean_x @ coef, coef), solve)
+    return Refinement(weights, residual, basis.axes)
+
+
+def _reorthogonalised(
+    basis: Basis, singular: Array, X: Array, mean_x: Array, has_intercept: bool
+) -> Basis:
+    """Correct V so that U = X S V / s is orthonormal, which makes the covariance right.
+
+    U is nearly so already, and so its inner products, unlike X's, lose no digits.
+    """
+    to_left = basis.directions / singular
+    left = accurate_product(
+        np.column_stack([np.ones(len(X)), X]), np.vstack([-mean_x @ to_left, to_left])
+    )
+    left -= has_intercept * left.mean(axis=0)
+    error = linalg.cholesky(left.T @ left, lower=True)
+    axes = linalg.solve_triangular(error, (basis.axes / singular).T, lower=True).T * singular
+    return Basis(basis.scale, axes)

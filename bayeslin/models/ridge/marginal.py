@@ -75,6 +75,15 @@ class Marginal:
 
         return self._safely(profile, points)
 
+    def joint_mode(self) -> Array:
+        """The scales at the MAP. For least squares under p(sigma) = sigma^k, RSS / (n - k)."""
+        noise, data = self.scales.noise, self.data
+        is_power = noise is not None and noise.distribution is None and not noise.rate
+        if noise and is_power and data.flat and not data.proper_intercept and data.residual:
+            power = noise.power * (2 if noise.site == "variance" else 1)
+            return self.scales.point(np.sqrt(data.residual / (data.count - power)), 0.0)
+        return highest_point(self.log_profile, self.guess)
+
     @cached_property
     def mode(self) -> Array:
         return highest_point(self.log_density, self.guess)
@@ -162,7 +171,9 @@ class Marginal:
         low, high = np.max(powers[:, None] * finite, axis=0).reshape(-1, 2).T
         low = low * [prior.site == "precision" for prior in self.scales.unknown]
         offsets = points - self.mode
-        return np.maximum(-np.minimum(low, 1) * offsets, np.minimum(high, 2) * offsets).sum(axis=1)
+        # A smooth maximum: a kink would cost the trapezoid rule its fast convergence.
+        sizes = np.logaddexp(-np.minimum(low, 1) * offsets, np.minimum(high, 2) * offsets)
+        return sizes.sum(axis=1)
 
 
 def line_components(conditional: Conditional, space: WeightSpace, X: Array) -> tuple[Array, Array]:

@@ -1,8 +1,9 @@
 """Ridge regression at many strengths of the prior, all from one factorisation.
 
 An unknown sigma is integrated out at each strength. With many rows its posterior is narrow and
-nearly Gaussian, so a short rule serves all strengths at once. Any strength at which that rule
-fails its checks gets the adaptive quadrature of `exact()`.
+nearly Gaussian, so a short rule serves most strengths at once. Where the prior starts to fight the
+data sigma may have two modes, and a longer rule spans both. Any strength at which that too fails
+its checks gets the adaptive quadrature of `exact()`.
 """
 
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,12 +16,15 @@ from bayeslin._limits import blocks
 from bayeslin.errors import warn
 from bayeslin.models.ridge.closed_form import Conditional
 from bayeslin.models.ridge.exact import RidgeExact
+from bayeslin.models.ridge.leave_one_out import mean_squared_error
 from bayeslin.models.ridge.marginal import site_components
 
 if TYPE_CHECKING:
     from bayeslin.models.ridge.problem import RidgeProblem
 
-NODES = np.linspace(-7.2, 7.2, 17)  # in sds; at this spacing a Gaussian's error is 5e-11
+SPACING = 0.9  # of the nodes, in sds; a Gaussian's error is then 5e-11
+MARGIN = 8  # nodes on each side of the modes
+LONGEST_RULE = 2_000
 MANY_ROWS = 300  # with fewer to spare, sigma's posterior is too skewed for those nodes
 END_DROP = 17.0  # the log density at both end nodes must be this far below the peak
 SHARPEST_BEND = 1.3  # its largest second difference; that of a Gaussian is 0.81
@@ -47,7 +51,7 @@ def ridge_path(problem: "RidgeProblem", strengths: Array) -> dict[str, Any]:
         _average(problem, strengths[where][some], points[:, some], log_weights[:, some])
         for where, points, log_weights in rules
         if len(where)
-        for some in blocks(len(where), len(points) * len(problem.space.origin))
+        for some in blocks(len(where), 8 * len(points) * len(problem.space.origin))
     ]
     order = np.argsort(np.concatenate([rule.where for rule in rules]))
     path: dict[str, Any] = {
@@ -55,7 +59,7 @@ def ridge_path(problem: "RidgeProblem", strengths: Array) -> dict[str, Any]:
     }
     variance = path.pop("variance")
     if problem.batches and problem.count > 1:
-        path["loo_error"] = _leave_one_out_error(problem, _given(problem, strengths, variance))
+        path["loo_error"] = mean_squared_error(problem, _given(problem, strengths, variance))
     if not all(prior.proper for prior in problem.scales.unknown):
         path["log_evidence"] = None
     if len(served) < len(strengths):
@@ -75,7 +79,7 @@ def _log_joint(problem: "RidgeProblem", strengths: Array, points: Array) -> Arra
 
 
 def _shared_rules(problem: "RidgeProblem", strengths: Array) -> list[Rule]:
-    """The one rule, if any, that serves many strengths at once."""
+    """The rules, if any, that serve many strengths at once."""
     scales, data = problem.scales, problem.spectrum
     if scales.noise is None:
         points = np.zeros((1, len(strengths), 0))
@@ -85,16 +89,28 @@ def _shared_rules(problem: "RidgeProblem", strengths: Array) -> list[Rule]:
 
     # log sigma has a posterior sd of about 1 / sqrt(2 n), and log sigma^2 twice that.
     sd = (2 if scales.noise.site == "variance" else 1) / np.sqrt(2 * data.count)
-    from_below, from_above = _likeliest_variances(problem, strengths)
-    centres = np.array([scales.point(sigma, 1.0) for sigma in np.sqrt(from_below)])
-    points = centres + sd * NODES[:, None, None]
-    values = _log_joint(problem, strengths, points)
+    sigmas = np.sqrt(_likeliest_variances(problem, strengths))
+    below, above = np.array([[scales.point(sigma, 1.0)[0] for sigma in row] for row in sigmas])
 
-    one_mode = np.abs(np.log(from_above / from_below)) < sd
-    contained = np.maximum(values[0], values[-1]) < values.max(axis=0) - END_DROP
-    resolved = np.abs(np.diff(values, 2, axis=0)).max(axis=0) < SHARPEST_BEND
-    where = np.flatnonzero(one_mode & contained & resolved)
-    return [Rule(where, points[:, where], values[:, where] + np.log(sd * (NODES[1] - NODES[0])))]
+    def rule(where: Array, reach: int) -> Rule:
+        steps = SPACING * sd * np.arange(-reach, reach + 1)
+        points = ((below + above)[where] / 2 + steps[:, None])[..., None]
+        values = np.empty(points.shape[:2])
+        for some in blocks(len(where), 8 * len(steps) * len(data.singular)):
+            values[:, some] = _log_joint(problem, strengths[where][some], points[:, some])
+        matters = values > values.max(axis=0) - END_DROP
+        bent = matters[1:-1] & ~(np.abs(np.diff(values, 2, axis=0)) < SHARPEST_BEND)
+        good = matters.any(axis=0) & ~(matters[0] | matters[-1] | bent.any(axis=0))
+        points, values = points[:, good], values[:, good] + np.log(SPACING * sd)
+        # A long rule has few nodes with any weight.
+        count = np.sum(values > values.max(axis=0) - 2 * END_DROP, axis=0).max(initial=1)
+        best = np.argsort(-values, axis=0)[:count], np.arange(good.sum())
+        return Rule(where[good], points[best], values[best])
+
+    apart = np.abs(above - below) / (SPACING * sd)
+    short = rule(np.flatnonzero(apart < 1), MARGIN)
+    others = np.setdiff1d(np.flatnonzero(apart < LONGEST_RULE), short.where)
+    return [short, rule(others, 3 * MARGIN + int(apart[others].max(initial=0) / 2))]
 
 
 def _likeliest_variances(problem: "RidgeProblem", strengths: Array) -> Array:
@@ -147,26 +163,10 @@ def _average(
         )
 
     means, variances = site_components(given, problem.space, "coef")
-    coef = average(means)
-    path = {
-        "coef": coef,
-        "sd": np.sqrt(average(variances + (means - np.tile(coef, (len(points), 1))) ** 2)),
+    gaps = means.reshape(*weights.shape, means.shape[1]) - average(means)
+    return problem.space.parameters(average(given.theta())) | {
+        "sd": np.sqrt(average(variances + gaps.reshape(means.shape) ** 2)),
         "effective_df": average(given.effective_parameters()),
         "log_evidence": evidence,
         "variance": average(given.variance),
     }
-    if problem.prior.has_intercept:
-        path["intercept"] = average(site_components(given, problem.space, "intercept")[0])
-    return path
-
-
-def _leave_one_out_error(problem: "RidgeProblem", given: Conditional) -> Array:
-    """The mean of (r_i / (1 - h_i))^2, at each sigma^2 and lambda."""
-    rows, space, total = problem.rows, problem.space, np.zeros(len(given.variance))
-    for some in blocks(len(rows), 8 * len(total)):
-        design, offset = space.design(rows.X[some])
-        means, variances = given.line(design[:, space.first :], 1.0)
-        with np.errstate(divide="ignore"):
-            errors = (rows.y[some] - offset - means) / (given.variance[:, None] - variances)
-        total += np.einsum("ij,ij->i", errors, errors)
-    return total * given.variance**2 / len(rows)

@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from bayeslin._common import Array, Parameters
-from bayeslin._records import record
 from bayeslin.data.dataset import Dataset
 from bayeslin.data.layout import Rows
 from bayeslin.errors import ImproperPosteriorError, warn
 from bayeslin.inference.nuts import Target
 from bayeslin.inference.objective import Descent
 from bayeslin.inference.programs import Program
+from bayeslin.inference.runtime import rounded_up
 from bayeslin.models.linear.basis import Factorisation
 from bayeslin.models.linear.objective import LinearObjective
 from bayeslin.models.linear.problem import LinearProblem, linear_predictor
@@ -25,6 +25,7 @@ from bayeslin.models.ridge.exact import RidgeExact
 from bayeslin.models.ridge.laplace import RidgeLaplace
 from bayeslin.models.ridge.least_squares import (
     Projection,
+    Refinement,
     project_response,
     refined_least_squares,
     worth_refining,
@@ -36,11 +37,10 @@ from bayeslin.models.ridge.program import ridge, ridge_on_summary
 from bayeslin.results.mixture import NormalMixture, normal_log_density
 
 
-@record("ridge_problem")
 @dataclass(frozen=True, eq=False)
 class RidgeProblem(LinearProblem):
     statistics: RowSummary
-    kept_refinement: tuple[Array, float] | None = None  # stands in for rows that were let go
+    kept_refinement: tuple | None = None  # the fields of a `Refinement`, as a file holds them
 
     def describe(self) -> list[str]:
         sigma = "sigma" if self.scales.noise else f"{self.scales.known_variance**0.5:.6g}"
@@ -57,7 +57,7 @@ class RidgeProblem(LinearProblem):
         return summarise_rows(rows.X, rows.y)
 
     def without_rows(self) -> Self:
-        return replace(self, batches=(), kept_refinement=self._refinement)
+        return replace(self.refined, batches=())
 
     def updated(self, more: Dataset) -> Self:
         return replace(super().updated(more), kept_refinement=None)
@@ -74,7 +74,10 @@ class RidgeProblem(LinearProblem):
 
     @cached_property
     def factorisation(self) -> Factorisation:
-        return self._factorise(self.statistics)
+        found = self._factorise(self.statistics)
+        if self.refinement is None:
+            return found
+        return found._replace(basis=replace(found.basis, axes=self.refinement.axes))
 
     @cached_property
     def space(self) -> WeightSpace:
@@ -84,25 +87,25 @@ class RidgeProblem(LinearProblem):
     def _projection(self) -> Projection:
         return project_response(self.root, self.origin, self.count, self.prior, self.factorisation)
 
+    @property
+    def refinement(self) -> Refinement | None:
+        return Refinement(*self.kept_refinement) if self.kept_refinement else None
+
     @cached_property
-    def _refinement(self) -> tuple[Array, float] | None:
-        """Under a flat prior, the refined (intercept, coef) and residual sum of squares."""
-        if not self.batches:
-            return self.kept_refinement
+    def _refined(self) -> Self | None:
         least_squares = self.scales.flat and not self.prior.proper_intercept and not self.singular
         if not (least_squares and worth_refining(self.count, self.factorisation.singular)):
             return None
         has_intercept, projected = self.prior.has_intercept, self._projection.projected
-        return refined_least_squares(
+        refinement = refined_least_squares(
             self.rows, self.origin, has_intercept, self.factorisation, projected
         )
+        return replace(self, kept_refinement=refinement)
 
     @property
-    def refined_weights(self) -> Parameters:
-        if self._refinement is None:
-            return {}
-        weights = self._refinement[0]
-        return {"coef": weights[1:]} | ({"intercept": weights[0]} if self.space.first else {})
+    def refined(self) -> Self:
+        """The same problem; for least squares, with the rounding taken out while the rows last."""
+        return (self._refined if self.batches else None) or self
 
     @cached_property
     def spectrum(self) -> Spectrum:
@@ -112,7 +115,7 @@ class RidgeProblem(LinearProblem):
             count=float(self.count),
             singular=self.factorisation.singular,
             projected=projected,
-            residual=float(self._refinement[1]) if residual and self._refinement else residual,
+            residual=self.refinement.residual if residual and self.refinement else residual,
             mean_y=float(self.origin[-1]),
             lever=-row[space.first :] * prior.level_scale,
             gap=float(self.origin[-1] - expected * prior.level_scale) * prior.proper_intercept,
@@ -161,10 +164,11 @@ class RidgeProblem(LinearProblem):
 
     def exact(self) -> RidgeExact:
         self._warn_of_least_squares()
-        return RidgeExact(self)
+        return RidgeExact(self.refined)
 
     def objective_in(self, space: WeightSpace, jacobian: bool = False) -> LinearObjective:
-        likelihood = SquaredError(self.root, self.count, self.origin[-1], space)
+        root = self.refinement.corrected(self.root) if self.refinement else self.root
+        likelihood = SquaredError(root, self.count, self.origin[-1], space)
         scales, fixed = self.scales, {}
         if self.fits_perfectly:
             scales, fixed = scales.with_variance(1.0), self.vanishing_scales()
@@ -184,7 +188,7 @@ class RidgeProblem(LinearProblem):
         self._warn_of_least_squares()
         if not self.fits_perfectly:
             self.marginal.require_mode()
-        return self.objective_in(self.space)
+        return self.refined.objective_in(self.refined.space)
 
     def descent(self, start: Parameters | None) -> Descent:
         self._warn_of_least_squares()
@@ -195,7 +199,8 @@ class RidgeProblem(LinearProblem):
     def laplace(self) -> RidgeLaplace:
         self.require_proper()
         self.marginal.require_mode(jacobian=True)
-        return RidgeLaplace.of(self.objective_in(self.space, jacobian=True), self.objective())
+        refined = self.refined
+        return RidgeLaplace.of(refined.objective_in(refined.space, jacobian=True), self.objective())
 
     @property
     def weight_count(self) -> int:
@@ -213,9 +218,11 @@ class RidgeProblem(LinearProblem):
         root = np.linalg.cholesky(np.linalg.inv(self.marginal.curvature))
         size = len(mode) + self.weight_count
         skewed = self.scales.learned is not None or (len(mode) and self.count < size + 10)
+        # The rank may differ between data of one shape, which must share a compilation.
+        spectrum = self.spectrum.padded(min(self.layout.features.width, rounded_up(self.count + 1)))
         return Target(
             potential,
-            (self.spectrum, self.scales, mode, root),
+            (spectrum, self.scales, mode, root),
             size,
             lambda z: self.parameters_at(mode + z[:, : len(mode)] @ root.T, z[:, len(mode) :]),
             work=10 * size,
@@ -258,7 +265,8 @@ class RidgeProblem(LinearProblem):
             variance = unit.marginal.typical[0] ** 2 if scales.noise else scales.known_variance
             curvatures = unit.spectrum.singular**2 / (1.0 if scales.by_sigma else variance)
             strengths = self.default_strengths(curvatures)
-        return {"precision": strengths} | ridge_path(unit, strengths)
+        argument = "penalty" if self.scales.by_sigma else "precision"
+        return {"precision": strengths, "argument": argument} | ridge_path(unit, strengths)
 
     def most_evident(self) -> tuple[Self, dict[str, float]]:
         unit = self.at_strength(1.0)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayeslin._common import EPSILON, Array
-from bayeslin._limits import blocks
+from bayeslin._limits import blocks, by_blocks
 
 Pair = tuple[Array, Array]  # a value and its rounding error
 
@@ -41,6 +41,15 @@ def accurate_total(values: Array, errors: Array) -> Pair:
         total, lost = exact_sum(values[:half], values[half : 2 * half])
         values, error = np.concatenate([total, values[2 * half :]]), error + lost.sum(axis=0)
     return exact_sum(values[0], error)
+
+
+def accurate_product(table: Array, matrix: Array) -> Array:
+    """table @ matrix, rounded once, however much its terms cancel."""
+
+    def block(rows: Array) -> Array:
+        return accurate_total(*exact_product(rows.T[:, :, None], matrix[:, None]))[0]
+
+    return by_blocks(block, table, 16 * matrix.size)
 
 
 def normal_residual(X: Array, y: Array, weights: Array) -> tuple[Array, float]:
