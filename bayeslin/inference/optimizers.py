@@ -4,7 +4,7 @@ Newton and L-BFGS measure the gradient g in units of the curvature H, as sqrt(g'
 the distance to the mode in posterior sds, whatever the units of the columns.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -45,12 +45,24 @@ class Curvature:
         solved = white if self.root is None else self._solve(white, "T")
         return (solved.T / self.scale).T
 
+    def solve(self, gradient: Array) -> Array:
+        """H^-1 g."""
+        return self.colour(self.whiten(gradient))
+
+    def distance(self, gradient: Array) -> float:
+        """sqrt(g' H^-1 g)."""
+        return float(linalg.norm(self.whiten(gradient), check_finite=False))
+
     def _solve(self, right: Array, trans: str) -> Array:
         return linalg.solve_triangular(self.root, right, trans, lower=True, check_finite=False)
 
-    def resolution(self, vector: Array) -> float:
-        """The distance, in sds, that rounding the vector to float64 already leaves."""
-        return 16 * EPSILON * float(np.linalg.norm(self.scale * vector))
+    def goal(self, vector: Array, tol: float) -> float:
+        """The distance to aim for: `tol` sds, or less if the whole vector is shorter than one sd.
+
+        No goal is below the distance that rounding the vector to float64 already leaves.
+        """
+        length = float(np.linalg.norm(self.scale * vector))
+        return max(tol * min(max(length, 1e-6), 1.0), 16 * EPSILON * length)
 
 
 def _evaluate_start(evaluate: Callable[[Array], tuple], start: Array) -> tuple:
@@ -66,53 +78,71 @@ def _evaluate_start(evaluate: Callable[[Array], tuple], start: Array) -> tuple:
 
 def newton(objective: Objective, start: Array, max_iter: int, tol: float) -> Path:
     """x <- x - t H^-1 g, with t halved until the objective falls."""
-    vector, record = start, Recorder()
+    vector, record, before = start, Recorder(), np.inf
     value, gradient = _evaluate_start(objective.value_and_gradient, start)
     while True:
-        curvature = Curvature(objective.hessian(vector))
-        white = curvature.whiten(gradient)
-        distance = float(np.linalg.norm(white))
+        hessian = objective.hessian(vector)
+        curvature = Curvature(hessian)
+        distance = curvature.distance(gradient)
         record.add(vector, value, distance)
-        converged = distance <= max(tol, curvature.resolution(vector)) and not curvature.damped
-        if converged or record.count > max_iter:
+        goal = curvature.goal(vector, tol)
+        converged = distance <= max(tol, goal) and not curvature.damped
+        finished = converged and (distance <= goal or distance > 0.9 * before)
+        if finished or record.count > max_iter:
             return record.path(converged)
-        step = objective.shortened(-curvature.colour(white))
-        for _ in range(60):
+        for step in _trial_steps(objective, hessian, curvature, gradient):
             with np.errstate(all="ignore"):
                 new_value, new_gradient = objective.value_and_gradient(vector + step)
                 fell = new_value <= value + 1e-4 * (gradient @ step)
-                flatter = (
-                    distance < NEAR and np.linalg.norm(curvature.whiten(new_gradient)) < distance
-                )
+                flatter = distance < NEAR and curvature.distance(new_gradient) < distance
             if np.isfinite(new_gradient).all() and (fell or flatter):
                 break
-            step = step / 2
-        if np.array_equal(vector + step, vector) or not (fell or flatter):
-            return record.path(False)
-        vector, value, gradient = vector + step, new_value, new_gradient
+        else:
+            return record.path(converged)
+        if np.array_equal(vector + step, vector):
+            return record.path(converged)
+        vector, value, gradient, before = vector + step, new_value, new_gradient, distance
+
+
+def _trial_steps(
+    objective: Objective, hessian: Array, curvature: Curvature, gradient: Array
+) -> Iterator[Array]:
+    """Newton's step and its halves; then Levenberg's, with more and more added curvature.
+
+    Far from the mode a sigmoid is saturated and the Hessian vanishes. The curvature that is added
+    is that of the usual starting point, which is in the right units.
+    """
+    step = objective.shortened(-curvature.solve(gradient))
+    yield from (step / 2**halvings for halvings in range(30))
+    usual = objective.hessian(objective.starts[0])
+    for damping in 10.0 ** np.arange(-10, 10):
+        yield objective.shortened(-Curvature(hessian + damping * usual).solve(gradient))
 
 
 def lbfgs(objective: Objective, start: Array, max_iter: int, tol: float) -> Path:
     """SciPy's L-BFGS, in units of a rough Hessian that is renewed between rounds."""
     record = Recorder()
     point = (start, *_evaluate_start(objective.value_and_gradient, start))
-    steps_in_round, stalled = 15, 0
+    steps_in_round, stalled, before = 15, 0, np.inf
     while True:
         vector, value, gradient = point
-        curvature = Curvature(objective.rough_hessian(vector))
-        distance = float(np.linalg.norm(curvature.whiten(gradient)))
+        hessian = objective.rough_hessian(vector)
+        curvature = Curvature(hessian)
+        distance, goal = curvature.distance(gradient), curvature.goal(vector, tol)
         if not record.count:
             record.add(vector, value, distance)
-        goal = max(tol, curvature.resolution(vector))
-        if distance <= goal or record.count > max_iter or stalled > 1:
-            return record.path(distance <= goal)
+        converged = distance <= max(tol, goal)
+        finished = converged and (distance <= goal or distance > 0.9 * before)
+        if finished or record.count > max_iter or stalled > 2:
+            return record.path(converged)
+        saturated = stalled == 1 and distance > 1  # see `_trial_steps`
+        if saturated:
+            curvature = Curvature(hessian + objective.rough_hessian(objective.starts[0]))
         steps = min(steps_in_round, max_iter + 1 - record.count)
-        by_gradient = distance < NEAR or stalled > 0
-        point, reached = _lbfgs_round(objective, point, curvature, record, steps, goal, by_gradient)
-        if reached and distance < 1:  # so near that the units have not changed
-            return record.path(True)
+        by_gradient = distance < NEAR or (stalled > 0 and not saturated)
+        point = _lbfgs_round(objective, point, curvature, record, steps, goal, by_gradient)
         stalled = stalled + 1 if point[0] is vector else 0
-        steps_in_round = min(2 * steps_in_round, 500)
+        steps_in_round, before = min(2 * steps_in_round, 500), distance
 
 
 def _lbfgs_round(
@@ -123,16 +153,16 @@ def _lbfgs_round(
     steps: int,
     goal: float,
     by_gradient: bool,
-) -> tuple[tuple[Array, float, Array], bool]:
+) -> tuple[Array, float, Array]:
+    """Up to `steps` steps from a vector with its value and gradient, to another."""
     from scipy.optimize import minimize
 
     first = curvature.whiten(origin[2])
     # SciPy's first step has length 1. Make that the Newton step, if it can be trusted.
     newton_step = curvature.colour(first)
-    trusted = np.linalg.norm(objective.shortened(newton_step)) / np.linalg.norm(newton_step)
-    unit = float(np.linalg.norm(first) * trusted)
+    trusted = np.abs(objective.shortened(newton_step)).max() / np.abs(newton_step).max()
+    unit = curvature.distance(origin[2]) * trusted
     latest = accepted = origin
-    distance = np.inf
 
     def evaluate(z: Array) -> tuple[float, Array]:
         nonlocal latest
@@ -146,8 +176,8 @@ def _lbfgs_round(
         return change / unit**2, white / unit
 
     def after_step(_: Array) -> None:
-        nonlocal accepted, distance
-        accepted, distance = latest, float(np.linalg.norm(curvature.whiten(latest[2])))
+        nonlocal accepted
+        accepted, distance = latest, curvature.distance(latest[2])
         record.add(accepted[0], accepted[1], distance)
         if distance <= (goal if by_gradient else max(goal, NEAR / 10)):
             raise StopIteration
@@ -157,7 +187,7 @@ def _lbfgs_round(
         minimize(
             evaluate, 0 * first, jac=True, method="L-BFGS-B", callback=after_step, options=options
         )
-    return accepted, distance <= goal
+    return accepted
 
 
 def minimise(
@@ -191,6 +221,7 @@ def gradient_descent(
     """x <- x - step_size g, until |g| <= tol or, with no tol, g is negligible in every column."""
     step_size = step_size or descent.safe_step()
     record, unit = Recorder(), descent.gradient_unit()
+    unit = np.where(unit > 0, unit, np.inf)  # a constant column under a flat prior has no sd
     vector, value, gradient = _evaluate_start(descent.evaluate, descent.start)
     ceiling = 1e12 * (1 + np.linalg.norm(gradient))
     while True:

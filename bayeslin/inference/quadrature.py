@@ -17,7 +17,7 @@ from bayeslin.inference.scalar_search import Vectorised
 STRETCH = 4.0  # the lattice is even within about this many sds
 NEGLIGIBLE = {1: 40.0, 2: 32.0, 3: 22.0}  # in log density below the peak, by dimension
 SETTLED = {1: 1e-9, 2: 1e-6, 3: 1e-4}  # the finer lattice's error is about the square of this
-EXTENT = 36  # sinh takes this to 16,000 sds
+SEARCHED, EXTENT = 36, 80  # sinh takes these to 16,000 sds and to a billion
 MOST_NODES = 400_000
 
 
@@ -97,7 +97,7 @@ def integrate(
         return np.stack([values, values + (emphasis(points) if emphasis else 0)], axis=1)
 
     # In one or two dimensions start from the whole box, so that no second mode is missed.
-    side = range(-EXTENT, EXTENT + 1) if size < 3 else range(-2, 3)
+    side = range(-SEARCHED, SEARCHED + 1) if size < 3 else range(-2, 3)
     lattice = np.array(list(itertools.product(side, repeat=size)))
     values, spacing, before = evaluate(lattice), 1.0, None
     while True:
@@ -111,7 +111,7 @@ def integrate(
         if error < SETTLED[size] or len(lattice) * 2**size > MOST_NODES or spacing < 1e-3:
             break
         lattice, spacing, before = 2 * lattice, spacing / 2, now
-    at_edge = np.abs(lattice * spacing).max(axis=1) >= EXTENT
+    at_edge = np.abs(lattice * spacing).max(axis=1) > EXTENT - 1
     error = max(error, float(np.exp(values[at_edge, 1] - log_mass[1]).sum()))
     total = float(now[0] + np.log(scale).sum())
     log_weights = values[:, 0] - log_mass[0]

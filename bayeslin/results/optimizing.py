@@ -7,8 +7,10 @@ from bayeslin._common import read_only
 from bayeslin.data.arguments import check_choice, check_count, check_positive
 from bayeslin.errors import DataError, warn
 from bayeslin.inference import optimizers
+from bayeslin.inference.objective import Path
 from bayeslin.inference.programs import broadcast_values
 from bayeslin.inference.runtime import single_threaded_blas
+from bayeslin.results.display import counted
 from bayeslin.results.fit import Fit
 from bayeslin.results.history import History
 
@@ -48,16 +50,20 @@ def optimize(
             iterates = objective.parameters(path.vectors)
 
     if not path.converged:
-        other = (
-            "standardise the columns, or use method='newton'"
-            if method != "newton"
-            else "loosen tol"
-        )
-        warn(
-            f"{method} stopped after {path.steps[-1]:,} step(s) without converging (gradient norm "
-            f"{path.gradient_norm[-1]:.2g}), so this is not yet the MAP. Raise max_iter, "
-            f"or {other}."
-        )
+        warn(_unconverged(method, path, max_iter or optimizers.MAX_ITERATIONS[method]))
     history = History(method, path.steps, read_only(iterates), path.objective, path.gradient_norm)
     mode = {site: values[-1] for site, values in iterates.items()}
     return Fit(posterior, "optimize", path.converged, _mode=mode, _history=history)
+
+
+def _unconverged(method: str, path: Path, max_iter: int) -> str:
+    if path.steps[-1] < max_iter:
+        remedy = "No step lowers the objective any further: loosen tol, or try another start."
+    elif method == "newton":
+        remedy = "Raise max_iter, or loosen tol."
+    else:
+        remedy = "Raise max_iter, standardise the columns, or use method='newton'."
+    return (
+        f"{method} stopped after {counted(path.steps[-1], 'step')} without converging (gradient "
+        f"norm {path.gradient_norm[-1]:.2g}), so this is not yet the MAP. {remedy}"
+    )

@@ -100,15 +100,21 @@ class Softmax(Likelihood):
         return -float(logs.sum(where=self.observed)), self.contrasts.T @ (excess @ self.design)
 
     def hessian(self, theta: Array, every: int = 1) -> Array:
-        """A sum over pairs of classes, of p_k p_l (c_k - c_l)(c_k - c_l)' times z z'."""
-        p, design = np.exp(self._log_probabilities(theta, every)), self.design[::every]
-        first, second = np.triu_indices(len(p), 1)
-        grams = np.array(
-            [weighted_gram(design, every * p[a] * p[b]) for a, b in zip(first, second)]
-        )
-        steps = self.contrasts[first] - self.contrasts[second]
-        hessian = np.tensordot(steps[:, :, None] * steps[:, None], grams, (0, 0))
-        return hessian.transpose(0, 2, 1, 3).reshape(theta.size, theta.size)
+        """Classes k and l share the block -Z' diag(p_k p_l) Z.
+
+        A class's own block is minus the sum of its others, which avoids the rounding in 1 - p.
+        """
+        p, design = np.exp(self._log_probabilities(theta, every)).T, self.design[::every]
+        classes, width = p.shape[1], design.shape[1]
+        shared = np.zeros((classes * width,) * 2)
+        for rows in blocks(len(design), min(len(shared), 200)):
+            scaled = (p[rows, :, None] * design[rows, None]).reshape(len(p[rows]), -1)
+            shared -= scaled.T @ scaled
+        shared, each = shared.reshape(classes, width, classes, width), np.arange(classes)
+        shared[each, :, each] = 0
+        shared[each, :, each] = -shared.sum(axis=2)
+        hessian = np.einsum("ka,kilj,lb->aibj", self.contrasts, shared, self.contrasts, optimize=True)
+        return every * hessian.reshape(theta.size, theta.size)
 
     def hessian_diagonal(self, theta: Array) -> Array:
         p = np.exp(self._log_probabilities(theta))

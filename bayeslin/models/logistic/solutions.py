@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from bayeslin.models.logistic.problem import LogisticProblem
 
 BATCH = 256  # nodes per compiled call
+STEEP = 3.0  # logits between nodes, beyond which the lattice cannot follow the sigmoid
 NO_MODE = (
     "There is no MAP: the joint density grows without bound as precision goes to infinity. Fix "
     "precision, or use a Gamma prior. The mean from sample() needs no mode."
@@ -50,6 +51,16 @@ def averaged_log_probabilities(points: Parameters, weights: Array | None, X: Arr
         return np.log(np.maximum(average, 1e-300))
 
     return by_blocks(block, X, 4 * points["coef"][..., :1].size or count)
+
+
+def _smoothed_logits(logits: Array, mean: Array, sd: Array, spacing: float) -> Array:
+    """Probits for rows so far out that the sigmoid is a step between two nodes.
+
+    Each node is spread into a Gaussian that reaches its neighbours, and drawn inwards so that the
+    logit keeps its variance. The sigmoid itself is one more spread, of variance pi^2 / 3.
+    """
+    share = (0.6 * spacing) ** 2
+    return (mean + np.sqrt(1 - share) * (logits - mean)) / np.sqrt(np.pi**2 / 3 + share * sd**2)
 
 
 @record("weighted_points")
@@ -82,7 +93,27 @@ class WeightedPoints(Solution):
         return self.evidence
 
     def predictive(self) -> Callable[[Array], Array]:
-        return functools.partial(averaged_log_probabilities, self.points, self.weights)
+        return self._log_probabilities
+
+    def _log_probabilities(self, X: Array) -> Array:
+        logs = averaged_log_probabilities(self.points, self.weights, X)
+        if logs.shape[1] > 2:
+            return logs
+        # The lattice's spacing in sds, from a Gaussian's sum of squared weights.
+        size = sum(rows[0].size for rows in self.points.values())
+        spacing = min(2 * np.sqrt(np.pi) * np.sum(self.weights**2) ** (1 / max(size, 1)), 1.0)
+        for some in blocks(len(X), 4 * len(self.weights)):
+            logits = linear_predictor(self.points, X[some])
+            mean = self.weights @ logits
+            sd = np.sqrt(self.weights @ (logits - mean) ** 2)
+            steep = (sd * spacing > STEEP) & (logs[some].min(axis=1) > np.log(1e-6))
+            smooth = _smoothed_logits(logits[:, steep], mean[steep], sd[steep], spacing)
+            second = self.weights @ special.ndtr(smooth)
+            logs[some][steep] = np.column_stack([np.log1p(-second), np.log(second)])
+        return logs
+
+    def nodes(self) -> tuple[Parameters, Array]:
+        return self.points, self.weights
 
     def portable(self) -> Solution:
         return WeightedPoints(self.points, self.weights, self.map, self.evidence)
@@ -94,9 +125,8 @@ def _potentials(z: Numeric, density: Any) -> Numeric:
 
 def _log_densities(density: Any, z: Array) -> Array:
     batches = np.resize(z, (-(-len(z) // BATCH), BATCH, z.shape[1]))
-    return -np.ravel([call_compiled(_potentials, (), batch, density) for batch in batches])[
-        : len(z)
-    ]
+    potentials = [call_compiled(_potentials, (), batch, density) for batch in batches]
+    return -np.ravel(potentials)[: len(z)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,16 +141,15 @@ class LogisticExact(WeightedPoints):
         target = problem.target()
         order = min(2, int(problem.finite_moments().get("precision", 0)))
         spread = np.sum(target.data.whitening.spread)
-        grid = integrate(
-            functools.partial(_log_densities, target.data),
-            np.zeros(target.size),
-            np.ones(target.size),
-            lambda z: (
-                np.log1p(np.sum(z**2, axis=1))
-                + order * spread * np.clip(z[:, 0], 0, 100 / (spread + 1e-9))
-            ),
-        )
-        if grid.error > 1e-2:
+
+        def emphasis(z: Array) -> Array:
+            """The log size of the second moments. That of a precision is exponential in z."""
+            in_precision = np.clip(spread * z[:, :1].sum(axis=1), 0, 100)
+            return np.log1p(np.sum(z**2, axis=1)) + order * in_precision
+
+        log_density = functools.partial(_log_densities, target.data)
+        grid = integrate(log_density, np.zeros(target.size), np.ones(target.size), emphasis)
+        if grid.error > 2e-3:
             warn(
                 f"The quadrature did not settle (error about {grid.error:.1g} sd): the posterior "
                 "has sharp edges or very heavy tails, as when a weak prior meets separated "
