@@ -47,7 +47,8 @@ class NormalInverseGamma(Conjugate):
 
     def describe(self, *sites: str) -> list[str]:
         if not self.rows.all():
-            return [f"{sites[0]}, {sites[1]} ~ flat"]
+            proper = ", but for a constant column" if self.rows.any() else ""
+            return [f"{sites[0]}, {sites[1]} ~ flat{proper}"]
         loc, rows, shape, scale = (
             numbers_text(x[0]) for x in (self.loc, self.rows, self.shape, self.scale)
         )

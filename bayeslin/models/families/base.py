@@ -19,6 +19,7 @@ from scipy import sparse
 from bayeslin._common import Array, Matrix, Numeric
 from bayeslin._limits import blocks
 from bayeslin._records import UserExtensible
+from bayeslin.errors import DataError
 from bayeslin.inference.runtime import float64
 from bayeslin.models.conjugate.base import Values
 from bayeslin.models.families.cells import average_over_draws, sum_over_columns
@@ -79,6 +80,19 @@ class ExponentialFamily(UserExtensible, ABC):
 
     _joint: ClassVar[bool] = False  # whether the columns are one vector, not independent values
     _positive: ClassVar[tuple[bool, ...]] = (True,)
+
+    def _check_definition(self) -> None:
+        name, parameters = getattr(self, "name", None), getattr(self, "parameters", None)
+        if not (
+            isinstance(name, str)
+            and isinstance(parameters, tuple)
+            and len(parameters) == len(self._positive)
+        ):
+            raise DataError(
+                f"{type(self).__name__} has name={name!r} and parameters={parameters!r}. A family "
+                'needs a name and a tuple of one parameter, as name = "geometric" and '
+                'parameters = ("probs",).'
+            )
 
     @property
     def _takes_sparse(self) -> bool:

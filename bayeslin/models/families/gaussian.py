@@ -22,6 +22,7 @@ from bayeslin.models.families.statistics import Moments, class_moments, class_su
 
 MEAN_ROWS, VARIANCE_ROWS = 0.01, 1.0
 VARIANCE_SHARE = 0.1  # of the column's variance: a class's own is often far the smaller
+LEAST_LEFT = 1e-6  # of a scatter, once a row is subtracted from it
 
 
 @record("gaussian")
@@ -152,7 +153,9 @@ class Gaussian(Settings, ExponentialFamily):
             if own is not None:
                 removed = -1.0 * (own[rows, None] == classes)[..., None] * ~np.isnan(values)
                 at = self.update(at, removed, (np.nan_to_num(values), 0 * removed))
-            spread = 2 * at.scale * (1 + 1 / at.rows)
+            # Taking out a wild value can cancel the scale's digits; NaN asks for a refit.
+            scale = np.where(at.scale > LEAST_LEFT * posterior.scale, at.scale, np.nan)
+            spread = 2 * scale * (1 + 1 / at.rows)
             tail = (at.shape + 0.5) * np.log1p((values - at.loc) ** 2 / spread)
             cells = log_rising(at.shape, np.array(0.5)) - np.log(np.pi * spread) / 2 - tail
             return cells.sum(axis=-1, where=~np.isnan(values))

@@ -19,6 +19,7 @@ from bayeslin.models.conjugate.base import log_rising
 from bayeslin.models.conjugate.dirichlet import Dirichlet
 from bayeslin.models.families.base import ExponentialFamily
 from bayeslin.models.families.cells import average_over_draws, sum_stored
+from bayeslin.models.families.counts import Counts, sample_words
 from bayeslin.models.families.settings import Settings
 from bayeslin.models.families.statistics import Sums, class_sums, split_missing, with_cells
 
@@ -61,9 +62,7 @@ class Multinomial(Settings, ExponentialFamily):
         return Dirichlet(prior.pseudo_counts + total)
 
     def likelihood(self, y: Numeric, probs: Numeric, totals: Any = 1) -> dist.Distribution:
-        return dist.Multinomial(
-            totals, probs[y], total_count_max=int(np.max(totals)), validate_args=False
-        )
+        return Counts(probs[y], totals, validate_args=False)
 
     # What differs from the general case: the columns are one vector, held sparse. A row with some
     # counts missing is scored on the others, which are multinomial given their own total.
@@ -82,11 +81,15 @@ class Multinomial(Settings, ExponentialFamily):
         count = np.bincount(y, minlength=classes)[:, None].astype(float)
         return Sums(count, class_sums(x, y, classes), np.bincount(y, self.log_base(x), classes))
 
-    def _sample_rows(self, site: str, y: Numeric, x: Array, observed: bool, probs: Numeric) -> None:
+    def _sample_rows(
+        self, site: str, y: Numeric, x: Matrix, observed: bool, probs: Numeric
+    ) -> None:
         counts = self._whole_rows(x).astype(int)
-        numpyro.sample(
-            site, self.likelihood(y, probs, counts.sum(axis=1)), obs=counts if observed else None
-        )
+        totals = counts.sum(axis=1)
+        if sparse.issparse(x):  # only when simulating: observed sparse rows are summarised
+            sample_words(site, y, totals, probs)
+        else:
+            numpyro.sample(site, self.likelihood(y, probs, totals), obs=counts if observed else None)
 
     def _log_density(self, x: Matrix, probs: Array) -> Array:
         (counts, missing), table = _stored(x), probs.reshape(-1, probs.shape[-1])

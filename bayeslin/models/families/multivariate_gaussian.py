@@ -5,7 +5,7 @@ products cancel from the odds, and it is linear discriminant analysis.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -19,7 +19,7 @@ from bayeslin.models.conjugate.base import Values, log_rising
 from bayeslin.models.conjugate.normal_inverse_wishart import NormalInverseWishart
 from bayeslin.models.families.base import ExponentialFamily
 from bayeslin.models.families.cells import average_over_draws
-from bayeslin.models.families.gaussian import MEAN_ROWS, VARIANCE_ROWS, VARIANCE_SHARE
+from bayeslin.models.families.gaussian import LEAST_LEFT, MEAN_ROWS, VARIANCE_ROWS, VARIANCE_SHARE
 from bayeslin.models.families.settings import Settings
 from bayeslin.models.families.statistics import Moments, class_moments, overall_moments
 
@@ -181,6 +181,7 @@ class MultivariateGaussian(Settings, ExponentialFamily):
                 if counted and own is not None:
                     removed = -1.0 * (own[rows[some], None] == classes)[..., None]
                     at = self.update(at, removed, (values, 0 * removed[..., None]))
+                    at = _without_cancellation(at, posterior)
                 loc, scale = self._restricted(
                     columns, at.loc, at.scale * (1 + 1 / at.rows[..., None])
                 )
@@ -194,6 +195,16 @@ class MultivariateGaussian(Settings, ExponentialFamily):
                     log_rising(shape, half) - half * np.log(np.pi) - log_volume - tail
                 )
         return result
+
+
+def _without_cancellation(
+    after: NormalInverseWishart, before: NormalInverseWishart
+) -> NormalInverseWishart:
+    """NaN freedom, which asks for a refit, where taking out a row has left a scale few digits."""
+    shrinkage = np.linalg.slogdet(after.scale)[1] - np.linalg.slogdet(before.scale)[1]
+    sound = shrinkage[..., None] > np.log(LEAST_LEFT)
+    scale = np.where(sound[..., None], after.scale, before.scale)
+    return replace(after, freedom=np.where(sound, after.freedom, np.nan), scale=scale)
 
 
 def _whitener(matrices: Array) -> tuple[Array, Array]:

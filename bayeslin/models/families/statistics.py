@@ -9,6 +9,8 @@ from scipy import sparse
 from bayeslin._common import Array, Matrix, Numeric
 from bayeslin._records import record
 
+FEW_CLASSES = 32  # up to which a dense table of rows x classes is the faster way to sum
+
 
 class ByClass:
     """A dataclass whose arrays all run over the classes first."""
@@ -63,8 +65,11 @@ class Moments(ByClass):
 
 def class_sums(values: Matrix, y: Array, classes: int) -> Array:
     """Classes x columns, of a dense or a sparse matrix."""
-    members = (y[:, None] == np.arange(classes)).astype(float)
-    return np.ascontiguousarray((values.T @ members).T)
+    if classes <= FEW_CLASSES:
+        members = (y[:, None] == np.arange(classes)).astype(float)
+        return np.ascontiguousarray((values.T @ members).T)
+    sums = sparse.csr_array((np.ones(len(y)), (y, np.arange(len(y)))), (classes, len(y))) @ values
+    return sums.toarray() if sparse.issparse(sums) else sums
 
 
 def class_moments(x: Array, y: Array, classes: int) -> tuple[Array, Array, Array]:

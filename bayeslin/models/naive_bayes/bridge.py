@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from bayeslin._common import Array, Matrix, Parameters, read_only
+from bayeslin._common import EPSILON, Array, Matrix, Parameters, read_only
 from bayeslin._limits import require_memory
-from bayeslin.errors import ImproperPosteriorError
+from bayeslin.errors import ImproperPosteriorError, warn
 from bayeslin.models.families.statistics import split_missing
 from bayeslin.models.naive_bayes.prediction import normalised
 
 if TYPE_CHECKING:
     from bayeslin.models.naive_bayes.problem import NaiveBayesProblem
+
+MOST_ROUNDING = 1e-8  # in log odds
 
 
 class LogisticForm:
@@ -52,7 +54,13 @@ class LogisticForm:
         if not all(np.isfinite(array).all() for array in weights.values()):
             raise ImproperPosteriorError(
                 "The MAP has a probability or rate of exactly 0, so some weights are infinite. "
-                "Give a smoothing above 0."
+                "Give a smoothing above 0 or, if a class has no rows, a class_smoothing."
+            )
+        largest = sum(np.abs(partition).max(axis=0).sum() for _, partition in self._forms(self._mode))
+        if largest * EPSILON > MOST_ROUNDING:
+            warn(
+                f"The weights give terms near {largest:.0e} that cancel, so their log odds may be "
+                f"out by {largest * EPSILON:.0e}. Centre the columns that lie far from 0."
             )
         self.coef, self.intercept = weights["coef"], weights["intercept"]
 

@@ -65,6 +65,7 @@ class NaiveBayes(Model):
                     f"families= holds {family!r}, which is not a family. Give an instance, such as "
                     "bl.families.Poisson(), or a mapping from columns to such instances."
                 )
+            family._check_definition()
 
     def condition(
         self,

@@ -29,7 +29,7 @@ from bayeslin.models.naive_bayes.program import (
     sample_parameters,
 )
 from bayeslin.models.naive_bayes.scalars import Scalars
-from bayeslin.models.naive_bayes.simulation import template
+from bayeslin.models.naive_bayes.simulation import features, template
 from bayeslin.models.naive_bayes.solutions import NaiveBayesExact, NaiveBayesLaplace
 from bayeslin.results.problem import ALL_MOMENTS, Problem, Site
 
@@ -109,7 +109,7 @@ class NaiveBayesProblem(Problem):
         return lines
 
     def program(self, rows: Rows, observed: bool = True) -> Program:
-        if sparse.issparse(rows.X):  # NumPyro's densities would need the counts dense
+        if observed and sparse.issparse(rows.X):  # NumPyro's densities would need it dense
             return partial(naive_bayes_on_summary, self.priors, self.summarise(rows))
         return partial(naive_bayes, self.priors, rows, observed)
 
@@ -154,16 +154,6 @@ class NaiveBayesProblem(Problem):
         for group, kept in zip(self.prior.groups, self.informative):
             x = group.of(X)
             yield group, x if kept is None or kept.all() else np.where(kept, x, np.nan)
-
-    def sole_exceptions(self) -> Array:
-        """The training rows without which some column would be constant."""
-        found = np.zeros(self.count, dtype=bool)
-        for group, kept in zip(self.prior.groups, self.informative):
-            if kept is not None and kept.any():
-                x = group.of(self.rows.X)[:, kept]
-                others = np.abs(x - np.nanmedian(x, axis=0)) > 0
-                found |= others[:, others.sum(axis=0) == 1].any(axis=1)
-        return found
 
     def notes(self) -> list[str]:
         names = [
@@ -293,11 +283,8 @@ class NaiveBayesProblem(Problem):
         """`X` is a number of rows."""
         return template(self, X, trials)
 
-    def simulated_features(self, sites: dict[str, Array], rows: Rows) -> Array:
-        X = np.empty((len(sites["y"]), *rows.X.shape))
-        for group in self.prior.groups:
-            X[..., group.columns] = sites[f"x_{group.label}"]
-        return X
+    def simulated_features(self, sites: dict[str, Array], rows: Rows) -> list[Matrix]:
+        return features(self, sites, rows)
 
 
 def _spread_out(array: Array, old: tuple[Any, ...], new: tuple[Any, ...]) -> Array:

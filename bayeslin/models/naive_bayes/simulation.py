@@ -1,14 +1,16 @@
-"""The blank rows that naive Bayes fills in when it runs forwards."""
+"""The blank rows that naive Bayes fills in when it runs forwards, and the X that results."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 
-from bayeslin._common import Array
+from bayeslin._common import Array, Matrix
 from bayeslin._limits import require_memory
 from bayeslin.data.arguments import check_count
 from bayeslin.data.layout import Rows
 from bayeslin.errors import DataError
+from bayeslin.models.families.counts import NO_WORD
 from bayeslin.models.families.multinomial import Multinomial
 from bayeslin.models.families.statistics import split_missing
 from bayeslin.models.naive_bayes.groups import Group
@@ -23,11 +25,34 @@ def template(problem: "NaiveBayesProblem", count: Any, trials: Any) -> Rows:
     blocks = [group for group in problem.prior.groups if isinstance(group.family, Multinomial)]
     if trials is not None and not blocks:
         raise DataError("trials= applies only to a Multinomial block. Leave it out.")
-    require_memory(count * width, "The simulated X", "Simulate fewer rows.")
-    X = np.zeros((count, width))
+    require_memory(count, "The simulated y", "Simulate fewer rows.")
+    X = sparse.csr_array((count, width))
     for group in blocks:
-        X[:, group.columns[0]] = np.resize(_totals(problem, group, count, trials), count)
-    return Rows(X, np.zeros(count, dtype=int))
+        totals = np.resize(_totals(problem, group, count, trials), count).astype(float)
+        X += sparse.csr_array((totals, (range(count), np.full(count, group.columns[0]))), X.shape)
+    as_words = problem.layout.features.sparse and len(blocks) == len(problem.prior.groups)
+    cells = count * (X.sum(axis=1).max() if as_words else width)
+    require_memory(cells, "The simulated X", "Simulate fewer rows.")
+    return Rows(X if as_words else X.toarray(), np.zeros(count, dtype=int))
+
+
+def features(problem: "NaiveBayesProblem", sites: dict[str, Array], rows: Rows) -> list[Matrix]:
+    """The X of each run, which is sparse if the training rows were."""
+    groups, matrices = problem.prior.groups, []
+    for drawn in zip(*(sites[f"x_{group.label}"] for group in groups)):
+        if sparse.issparse(rows.X):
+            counts = [_counted(words, g.columns, rows.X.shape) for g, words in zip(groups, drawn)]
+            X = sum(counts[1:], counts[0])
+        else:
+            X = np.empty(rows.X.shape)
+            X[:, np.concatenate([group.columns for group in groups])] = np.hstack(drawn)
+        matrices.append(sparse.csr_array(X) if problem.layout.features.sparse else X)
+    return matrices
+
+
+def _counted(words: Array, columns: Array, shape: tuple[int, int]) -> Matrix:
+    row, place = np.nonzero(words != NO_WORD)
+    return sparse.csr_array((np.ones(len(row)), (row, columns[words[row, place]])), shape)
 
 
 def _totals(problem: "NaiveBayesProblem", group: Group, count: int, trials: Any) -> Array:

@@ -117,7 +117,18 @@ class NaiveBayesExact(Solution):
             return np.full(len(rows), np.nan)
         with np.errstate(invalid="ignore"):
             scores = special.log_softmax(scores, axis=1)[np.arange(len(rows)), rows.y]
-        return np.where(self.problem.sole_exceptions(), np.nan, scores)
+        return np.where(self._sole_exceptions(), np.nan, scores)
+
+    def _sole_exceptions(self) -> Array:
+        """The training rows without which some column would be constant."""
+        problem = self.problem
+        found = np.zeros(problem.count, dtype=bool)
+        for group, kept in zip(problem.prior.groups, problem.informative):
+            if kept is not None and kept.any():
+                x = group.of(problem.rows.X)[:, kept]
+                for others in (x > np.nanmin(x, axis=0), x < np.nanmax(x, axis=0)):
+                    found |= others[:, others.sum(axis=0) == 1].any(axis=1)
+        return found
 
 
 @dataclass(frozen=True, eq=False)
