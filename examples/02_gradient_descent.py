@@ -86,31 +86,34 @@ except bl.ConvergenceError as error:
     print("With 2.1 / L:", error)
 
 # %%
-figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
-grid = np.stack(np.meshgrid(np.linspace(-7.5, 0.5, 80), np.linspace(-6.5, 0.5, 80)), axis=-1)
+_, axes = plt.subplots(2, 2, figsize=(9, 7), layout="constrained")
+*valleys, errors = axes.flat
+grid = np.stack(np.meshgrid(np.linspace(-8, 0.5, 80), np.linspace(-5.7, 0.5, 80)), axis=-1)
 loss = 0.5 * np.sum((grid @ X.to_numpy().T - y.to_numpy()) ** 2, axis=-1)
-left.contour(grid[..., 0], grid[..., 1], np.log(loss), 10, colors="0.8", linewidths=0.8)
-for name, history in runs.items():
+for ax, color, (name, history) in zip(valleys, ("C0", "C1", "C2"), runs.items()):
     path = history.iterates["coef"]
-    left.plot(*path.T, ".-", linewidth=0.8, markersize=4)
-    right.semilogy(history.step, np.linalg.norm(path - best, axis=1), label=name)
-left.plot(*best, "k*", markersize=12)
-left.set(xlabel="coefficient of wt", ylabel="coefficient of hp", title="From zero to the solution")
-right.set(
-    xlabel="step", ylabel="distance from the closed form", title="The error falls geometrically"
-)
-right.legend()
+    ax.contour(grid[..., 0], grid[..., 1], np.log(loss), 10, colors="0.8", linewidths=0.8)
+    ax.plot(*path.T, ".-", color=color, linewidth=0.8)
+    ax.plot(*best, "k*", markersize=10)
+    ax.set(xlabel="coefficient of wt", ylabel="coefficient of hp", title=name, aspect="equal")
+    distance = np.linalg.norm(path - best, axis=1)
+    errors.semilogy(history.step, distance, color=color)
+    errors.annotate(" " + name.split(",")[0], (history.step[-1], distance[-1]), color=color)
+errors.set(xlabel="step", ylabel="distance from the closed form", xlim=(0, 450))
+errors.set(title="The error falls geometrically")
 plt.show()
 
 # %% [markdown]
-# The timid step creeps along the valley. The bold one jumps from wall to wall. On a log scale each
-# error settles on a straight line, whose slope is the log of the slowest factor.
+# Each path starts at zero, on the upper right, and ends at the star. The timid step creeps along
+# the valley. The bold one jumps from wall to wall. On a log scale each error settles on a straight
+# line, whose slope is the log of the slowest factor.
 #
 # ## Conditioning
 #
 # So far both columns had sd 1. In their own units, weight (thousands of pounds) varies by about 1
 # and horsepower by about 70. The predictions at the optimum are the same, but the valley is now a
-# narrow trench. Its steep walls limit the step, and its flat floor needs a long one.
+# narrow trench. Its steep walls limit the step, and its flat floor needs a long one. We leave the
+# step size to the library, which takes $1 / L$.
 
 # %%
 raw_posterior = model.condition(raw, y)
@@ -125,11 +128,11 @@ print("after 1,000 steps:", slow.map["coef"].round(2))
 print("closed form:      ", raw_best.round(2))
 
 newton = raw_posterior.optimize("newton")
-print(f"Newton's method:   {newton.map['coef'].round(2)} in {newton.history.step[-1]} step(s)")
+print("one Newton step:  ", newton.history.iterates["coef"][1].round(2))
 
 # %% [markdown]
-# The condition number has gone from 4.9 to over 8,000. After 1,000 steps the first coefficient is
-# -0.43, and should be -3.88. Newton's method multiplies the gradient by $(X^\top X)^{-1}$, which
+# The condition number has gone from 4.9 to 8,676. After 1,000 steps the first coefficient is
+# -0.42, and should be -3.88. Newton's method multiplies the gradient by $(X^\top X)^{-1}$, which
 # makes the trench round again; but that is the solve that we set out to avoid. Standardising the
 # columns is the cheap remedy. It cures differences of scale, though not correlation.
 #
@@ -148,9 +151,11 @@ print(f"distance from the solution: {np.linalg.norm(slow.map['coef'] - raw_best)
 print(f"bound from the gradient:    {slow.history.gradient_norm[-1] / raw_least:.2f}")
 
 # %% [markdown]
+# The objective has all but stopped moving, far from the solution. The bound is not fooled: at 3.46
+# it equals the true distance, because all the remaining error lies along the trench's floor.
+#
 # **Answer.** Keep the step below $2 / L$. Expect the number of steps to grow in proportion to
 # $\kappa$, so standardise first. Stop on a small gradient, where small means small beside $m$.
-# The bound, 3.45, is the true distance here, because all the error lies along the trench's floor.
 #
 # ## Exercises
 #

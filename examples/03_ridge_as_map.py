@@ -11,6 +11,7 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from IPython.display import display
 from sklearn.datasets import load_diabetes
 
 import bayeslin as bl
@@ -36,10 +37,11 @@ X_test, y_test = features[50:], progress[50:]
 #
 # This is ridge regression. The added diagonal lifts every eigenvalue above zero, so there is one
 # solution even if $X^\top X$ is singular. We do not want to shrink the intercept, so it has a flat
-# prior, which comes to the same as centring $X$ and $y$.
+# prior, which comes to the same as centring $X$ and $y$. We also scale the columns to sd 1, for a
+# reason that comes below, and call them `Z`.
 
 # %%
-Z = ((X - X.mean()) / X.std(ddof=0)).to_numpy()
+Z = (X - X.mean()) / X.std(ddof=0)
 sigma, precision = 55.0, 0.01
 by_hand = np.linalg.solve(Z.T @ Z + sigma**2 * precision * np.eye(10), Z.T @ (y - y.mean()))
 
@@ -58,13 +60,13 @@ print("optimiser agrees:  ", np.allclose(posterior.optimize().map["coef"], by_ha
 
 # %%
 table = []
-for setting in ({"precision": 0.01}, {"penalty": 30.0}):
+for argument, value in (("precision", 0.01), ("penalty", 30.0)):
     for noise in (5.0, 55.0):
-        fit = bl.RidgeRegression(**setting, sigma=noise).condition(Z, y).exact()
+        fit = bl.RidgeRegression(**{argument: value}, sigma=noise).condition(Z, y).exact()
         length, spread = np.linalg.norm(fit.map["coef"]), fit.sd["coef"].mean()
-        table.append((*next(iter(setting.items())), noise, length, spread))
-columns = ["prior", "value", "sigma", "length of the MAP", "mean posterior sd"]
-print(pd.DataFrame(table, columns=columns).round(2).to_string(index=False))
+        table.append((f"{argument}={value:g}", noise, length, spread))
+columns = ["prior", "sigma", "length of the MAP", "mean posterior sd"]
+display(pd.DataFrame(table, columns=columns).set_index(["prior", "sigma"]).round(2))
 
 # %% [markdown]
 # At a fixed precision, noisier data are trusted less and the MAP shrinks. At a fixed penalty the
@@ -88,7 +90,8 @@ for standardize in (False, True):
 # %% [markdown]
 # ## The path
 #
-# Let $X = U S V^\top$, with singular values $s_j$. The fitted values are
+# Write the centred $X$ as $U S V^\top$, with singular values $s_j$ and columns $u_j$ of $U$. Then
+# $X^\top X + aI = V (S^2 + aI) V^\top$, which is easy to invert, and the fitted values are
 #
 # $$X w_{\text{MAP}} = \sum_j u_j \, \frac{s_j^2}{s_j^2 + a} \, u_j^\top y .$$
 #
@@ -97,14 +100,11 @@ for standardize in (False, True):
 # freedom*, which falls from $d$ to 0 as $a$ grows.
 #
 # To choose $a$ without touching the test rows, predict each training row from the other 49. The
-# path reports this leave-one-out error. Since the model has `penalty=`, the path's `precision`
-# holds penalties.
+# path reports this leave-one-out error for each penalty that we give it.
 
 # %%
 penalties = np.geomspace(0.01, 10_000, 25)
-path = bl.regularization_path(
-    bl.RidgeRegression(penalty=1.0).condition(pd.DataFrame(Z, columns=X.columns), y), penalties
-)
+path = bl.regularization_path(bl.RidgeRegression(penalty=1.0).condition(Z, y), penalties)
 
 
 def held_out_risk(penalty):
@@ -118,23 +118,33 @@ print(f"chosen penalty {penalties[chosen]:.1f}, {path.effective_df[chosen]:.1f} 
 print(f"test risk of least squares:      {held_out_risk(0):,.0f}")
 print(f"test risk at the chosen penalty: {risks[chosen]:,.0f}")
 print(f"test risk at the best penalty:   {risks.min():,.0f}")
-print(f"correlation of s1 and s2: {X['s1'].corr(X['s2']):.2f}")
 
 # %%
-figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
-left.semilogx(penalties, path.coef, label=path.features)
+_, (left, right) = plt.subplots(1, 2, figsize=(10, 4.4), layout="constrained")
+for name, coef in zip(path.features, path.coef.T):
+    (line,) = left.semilogx(penalties, coef)
+    left.text(0.009, coef[0], name, color=line.get_color(), ha="right", va="center")
 left.set(xlabel="penalty", ylabel="standardised coefficient", title="The weights shrink")
-left.legend(ncols=2, fontsize="small")
-right.semilogx(penalties, path.loo_error, label="leave-one-out, on 50 rows")
-right.semilogx(penalties, risks, label="392 test rows")
-right.axvline(penalties[chosen], color="0.5", linestyle=":", label="chosen")
+left.set(xlim=(0.002, None))
+right.semilogx(penalties, path.loo_error, "k", label="leave-one-out, on 50 rows")
+right.semilogx(penalties, risks, "C3--", label="392 test rows")
 right.set(xlabel="penalty", ylabel="mean squared error", title="The error falls, then rises")
-right.legend()
+for ax in (left, right):
+    ax.axvline(penalties[chosen], color="0.5", linestyle=":", label="chosen")
+right.legend(loc="upper left", framealpha=1)
 plt.show()
 
+# %%
+_, singular_values, directions = np.linalg.svd(Z, full_matrices=False)
+print(f"s^2 runs from {singular_values[0] ** 2:.0f} down to {singular_values[-1] ** 2:.2f}")
+weakest = pd.Series(np.abs(directions[-1]), X.columns).nlargest(4)
+print("the last direction is mostly", ", ".join(weakest.index))
+
 # %% [markdown]
-# The blood measurements s1 and s2 are strongly correlated. Least squares gives them large weights
-# of opposite sign, which nearly cancel, and these are the first to go.
+# The first weights to move are those of the blood fats s1, s2, s3 and s5. Total cholesterol, s1, is
+# nearly a combination of the other three, so there is a direction in which the rows hardly vary.
+# Least squares fits noise along it, and even a small penalty removes that. Single weights can grow
+# or change sign on the way; only the length of $w$ must fall.
 #
 # **Answer.** Yes. Leave-one-out chooses a penalty of 10.0, which leaves 6.5 of the 10 degrees of
 # freedom, and the test risk falls from 3,612 to 3,280. Too strong a prior is worse than none.

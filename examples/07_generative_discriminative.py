@@ -11,6 +11,7 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from IPython.display import display
 from sklearn.datasets import load_breast_cancer
 
 import bayeslin as bl
@@ -45,7 +46,7 @@ logistic = bl.LogisticRegression(precision=0.01, standardize=True)
 # %%
 two = ["mean radius", "mean texture"]
 four = [*two, "mean perimeter", "mean area"]
-print(X[four].corr()["mean radius"].round(3).to_string(), end="\n\n")
+display(X[four].corr().round(3))
 
 weights, losses = {}, {}
 for columns in (two, four):
@@ -57,29 +58,30 @@ for columns in (two, four):
     ):
         weights[f"{name}, {len(columns)}"] = pd.Series(coef, columns)
         losses[f"{name}, {len(columns)}"] = fit.risk(X[columns], y, loss="log").mean
-table = pd.DataFrame(weights)
+table = pd.DataFrame(weights, index=four)
 table.loc["training log loss"] = losses
-print(table.round(2).to_string(na_rep=""))
+display(table.round(2).fillna(""))
 
 # %% [markdown]
-# Naive Bayes leaves the radius's weight at 3.23, and gives about as much again to each copy. It
-# counts one piece of evidence three times, and its log loss gets worse. Logistic regression shares
-# the work out, and uses the small differences between the copies. Its log loss improves.
+# Naive Bayes leaves the radius's weight at 3.26, and gives about as much again to each copy. It
+# counts one piece of evidence three times, and its log loss rises from 0.27 to 0.41. Logistic
+# regression sets the copies against each other: a long perimeter for its radius means a ragged
+# outline, which is new evidence. Its log loss falls from 0.26 to 0.19.
 #
 # With all 30 features, the double counting makes naive Bayes far too sure of itself. We train on
-# every other row, and test on the rest.
+# every other row, and test on the rest. Logistic regression gets a moderate prior, as with a weak
+# one it would nearly separate these rows, and be too sure as well (lesson 5).
 
 # %%
+moderate = bl.LogisticRegression(precision=1.0, standardize=True)
 X_train, y_train, X_test, y_test = X[::2], y[::2], X[1::2], y[1::2]
 fits = {
     "naive Bayes": naive.condition(X_train, y_train).exact().at_map(),
-    "logistic, precision 1": bl.LogisticRegression(precision=1.0)
-    .condition(X_train, y_train)
-    .optimize(),
+    "logistic": moderate.condition(X_train, y_train).optimize(),
 }
 for name, fit in fits.items():
     sure, wrong = fit.predict_proba(X_test).max(axis=1) > 0.999, fit.predict(X_test) != y_test
-    print(f"{name:22} is over 99.9% sure of {sure.sum()} tumours, and wrong on {sum(sure & wrong)}")
+    print(f"{name:11} is over 99.9% sure of {sure.sum()} tumours, and wrong on {sum(sure & wrong)}")
 
 # %% [markdown]
 # ## Learning curves
@@ -90,7 +92,7 @@ for name, fit in fits.items():
 #   + \underbrace{R(\hat w_n) - R(w_\infty)}_{\text{the cost of having only } n \text{ rows}} .$$
 #
 # Logistic regression tends to the linear rule with the least log loss, whether or not the features
-# are independent. Naive Bayes does so only if its assumptions hold, so its limit is usually worse.
+# are independent. Naive Bayes needs its assumptions for that, so its limit is usually worse.
 # But each of its weights is made of a few averages, and averages settle quickly. Logistic
 # regression must learn all the weights together, and with a weak prior that takes more rows.
 #
@@ -98,25 +100,25 @@ for name, fit in fits.items():
 # subsets, so we can compare them split by split.
 
 # %%
-models = {
-    "naive Bayes": naive,
-    "logistic, weak prior": logistic,
-    "logistic, precision 1": bl.LogisticRegression(precision=1.0, standardize=True),
-}
-curve = bl.learning_curve(models, X, y, [10, 15, 20, 30, 50, 100, 200, 400], splits=150)
+models = {"naive Bayes": naive, "logistic, weak": logistic, "logistic, moderate": moderate}
+sizes = [6, 10, 20, 50, 100, 200, 400]
+curve = bl.learning_curve(models, X, y, sizes, splits=100)
 errors = curve.splits.pivot(index=["size", "split"], columns="model", values="risk")
-gap = (errors["naive Bayes"] - errors["logistic, weak prior"]).groupby("size")
+gap = (errors["naive Bayes"] - errors["logistic, weak"]).groupby("size")
 summary = errors.groupby("size").mean()[list(models)].assign(gap=gap.mean(), se=gap.sem())
-print(summary.round(3).to_string())
+display(summary.round(3))
 
 # %%
-figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
+_, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
 curve.plot(ax=left)
 left.set(title="Learning curves")
 right.errorbar(summary.index, summary["gap"], 2 * summary["se"], fmt="ko-", capsize=3)
 right.axhline(0, color="0.6")
 right.set(xscale="log", xlabel="training rows", ylabel="difference in error, with 2 se")
 right.set(title="Naive Bayes minus logistic with a weak prior")
+for ax in (left, right):
+    ax.set_xticks(sizes, map(str, sizes))
+    ax.minorticks_off()
 plt.show()
 
 # %% [markdown]
