@@ -46,7 +46,11 @@ class Layout:
             count = len(np.unique(missing_cells(table)[0]))
             table.refuse(np.isnan, f"{count:,} row(s) have a missing value: fill or drop them.")
         table, after = self.derive(table)
-        if self.formula and after.formula and self.formula.state.keys() != after.formula.state.keys():
+        if (
+            self.formula
+            and after.formula
+            and self.formula.state.keys() != after.formula.state.keys()
+        ):
             raise DataError(
                 f"What the transforms in {self.formula.text!r} learnt from the training rows is "
                 "missing, so they would adapt to these rows instead. Fit the model again."

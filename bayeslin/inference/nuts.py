@@ -16,6 +16,7 @@ from numpyro.infer.hmc import hmc
 
 from bayeslin._common import Array, Numeric, Parameters
 from bayeslin._progress import progress_bar
+from bayeslin.inference import leapfrog
 from bayeslin.inference.runtime import compiled, cores, float64
 from bayeslin.inference.splitmix import SPLITMIX
 
@@ -23,7 +24,8 @@ MAX_TREE_DEPTH = 10
 STATISTICS = ("lp", "energy", "acceptance_rate", "step_size", "n_steps", "diverging")
 STRETCH_SECONDS = 0.2  # compiled code cannot be interrupted, so it runs this long at a time
 FUSED_WORK = 1e5  # multiplications per gradient, below which calling XLA's kernels is the cost
-ACCELERATOR_WORK = 2e6  # and above which a GPU repays the launch of each kernel
+CHEAP_WORK = 1e4  # below this, checking a draw costs more than its steps, so short steps are free
+ACCELERATOR_WORK = 2e6  # above this, a GPU repays the launch of each kernel
 
 
 @dataclass(frozen=True)
@@ -52,26 +54,39 @@ class _Plan(NamedTuple):
     fused: bool
 
 
-def _advance(plan: _Plan, chain: Any, count: Numeric, accept: Numeric, data: Any) -> Any:
+class _Tuning(NamedTuple):
+    target_accept: Numeric
+    longest_step: Numeric
+
+
+def _advance(plan: _Plan, chain: Any, count: Numeric, tuning: _Tuning, data: Any) -> Any:
     """Take `count` NUTS transitions. `chain` is a position, a key and the rest of the state."""
     position, key, packed = chain
-    init, step = hmc(potential_fn=lambda z: plan.potential(z, data))
+    init, step = hmc(
+        potential_fn_gen=lambda kick: lambda z: leapfrog.with_kick(plan.potential(z, data), kick)
+    )
     state = init(
         position,
         plan.warmup,
-        step_size=position.size**-0.25,  # the scale that suits a standard normal
+        step_size=leapfrog.SEVEN_STEP_SIZE,
         adapt_mass_matrix=False,  # the whitening has done that job
-        target_accept_prob=accept,
+        target_accept_prob=tuning.target_accept,
         max_tree_depth=MAX_TREE_DEPTH,
+        model_args=(1.0,),
         rng_key=jax.random.wrap_key_data(key, impl=SPLITMIX),
     )
     state = _resume(state, key, packed)
 
     def transition(index: Numeric, carry: Any) -> Any:
         before, positions, statistics = carry
-        after = step(before)
+        adapt, warming_up = before.adapt_state, before.i < plan.warmup
+        size = leapfrog.usable_step(adapt.step_size, tuning.longest_step, warming_up)
+        kick = leapfrog.kick_factor(size)
+        ready = before._replace(adapt_state=adapt._replace(step_size=size))
+        after = step(ready._replace(z_grad=kick * before.z_grad), (kick,))
+        after = after._replace(z_grad=after.z_grad / kick)
         row = [-after.potential_energy, after.energy, after.accept_prob]
-        row += [before.adapt_state.step_size, after.num_steps, after.diverging]
+        row += [size, after.num_steps, after.diverging]
         return after, positions.at[index].set(after.z), statistics.at[index].set(jnp.array(row))
 
     room = jnp.zeros((plan.capacity, position.size)), jnp.zeros((plan.capacity, len(STATISTICS)))
@@ -112,8 +127,8 @@ def _resume(fresh: Any, key: Numeric, packed: Numeric) -> Any:
     )
 
 
-def _advance_together(plan: _Plan, chains: Any, count: Numeric, accept: Numeric, data: Any) -> Any:
-    return jax.vmap(lambda chain: _advance(plan, chain, count, accept, data))(chains)
+def _advance_together(plan: _Plan, chains: Any, count: Numeric, tuning: _Tuning, data: Any) -> Any:
+    return jax.vmap(lambda chain: _advance(plan, chain, count, tuning, data))(chains)
 
 
 def choose_device(target: Target) -> tuple[Any, bool]:
@@ -145,12 +160,13 @@ def run_chains(
         np.zeros((chains, _CARRIED_SCALARS + target.size)),
     )
     jobs: list[Any] = [slice(None)] if batched else list(range(chains))
-    accept = np.float64(target_accept)
+    longest = leapfrog.SEVEN_STEP_SIZE if target.work < CHEAP_WORK else leapfrog.THREE_STEP_SIZE
+    tuning = _Tuning(np.float64(target_accept), longest)
     with jax.default_device(device):
         data = jax.device_put(target.data)
         first = tuple(part[jobs[0]] for part in starts)
         function = _advance_together if batched else _advance
-        advance = compiled(function, (plan,), first, np.int64(0), accept, data)
+        advance = compiled(function, (plan,), first, np.int64(0), tuning, data)
 
     positions = np.empty((chains, draws, target.size))
     statistics = np.empty((chains, draws, len(STATISTICS)))
@@ -162,7 +178,7 @@ def run_chains(
         count = int(np.clip(1e6 / target.work, 1, capacity))
         while taken < warmup + draws and not stop.is_set():
             count, began = min(count, warmup + draws - taken), time.perf_counter()
-            state, *outputs = advance(state, np.int64(count), accept, data)
+            state, *outputs = advance(state, np.int64(count), tuning, data)
             skipped, at = min(max(warmup - taken, 0), count), max(taken - warmup, 0)
             for store, output in zip((positions, statistics), outputs):
                 store[job, at : at + count - skipped] = np.asarray(output)[..., skipped:count, :]

@@ -57,7 +57,9 @@ class RegularizationPath:
         """A row for each precision, with the figures that are one number."""
         import pandas as pd
 
-        figures = {name: getattr(self, name) for name in ("effective_df", "log_evidence", "loo_error")}
+        figures = {
+            name: getattr(self, name) for name in ("effective_df", "log_evidence", "loo_error")
+        }
         present = {name: values for name, values in figures.items() if values is not None}
         return pd.DataFrame({self.argument: self.precision} | present)
 

@@ -64,7 +64,9 @@ def test_raw_columns_keep_ten_digits_and_logistic_regression_takes_the_features(
     fit = bl.NaiveBayes().condition(X, y).exact()
     form = fit.to_logistic()
     assert_allclose(form.predict_proba(X), fit.at_map().predict_proba(X), atol=1e-10, rtol=0)
-    assert bl.LogisticRegression().condition(form.transform(X), y).optimize().features == form.features
+    assert (
+        bl.LogisticRegression().condition(form.transform(X), y).optimize().features == form.features
+    )
 
 
 def test_sparse_features_stay_sparse():

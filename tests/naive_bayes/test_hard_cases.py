@@ -90,7 +90,9 @@ def test_multiplying_a_column_by_a_million_changes_no_probability():
 @pytest.mark.parametrize("name", [*NORMALS, "exponential"])
 def test_units_from_1e_minus_8_to_1e8_change_no_probability(name):
     (X, y), model = CASES[name].data(), bl.NaiveBayes(CASES[name].family)
-    assert_allclose(both_predictions(model, X * [1e-8, 1e8], y), both_predictions(model, X, y), 1e-9)
+    assert_allclose(
+        both_predictions(model, X * [1e-8, 1e8], y), both_predictions(model, X, y), 1e-9
+    )
 
 
 @pytest.mark.parametrize("name", NORMALS)

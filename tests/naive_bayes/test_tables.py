@@ -55,8 +55,6 @@ def test_a_mixed_model_with_gaps_is_the_product_of_its_parts_on_the_rows_they_ha
 
 def test_with_gaps_the_program_the_statistics_and_the_pointwise_terms_agree():
 
-
-
     X, y, chosen = mixed_table(missing=0.2)
     posterior = bl.NaiveBayes(chosen).condition(X, y)
     problem, fit = posterior._problem, posterior.exact(draws=1, chains=1)

@@ -108,7 +108,9 @@ def test_awkward_columns_against_high_precision(name, precision, intercept):
     X = AWKWARD[name](X)
     y = y[: len(X)]
     mean, sd, log_evidence = in_high_precision(X, y, precision, intercept)
-    posterior = bl.RidgeRegression(precision=precision, sigma=1, intercept=intercept).condition(X, y)
+    posterior = bl.RidgeRegression(precision=precision, sigma=1, intercept=intercept).condition(
+        X, y
+    )
     for fit in (posterior.exact(), posterior.laplace()):
         assert_allclose((weights(fit.mean) - mean) / sd, 0, atol=1e-6)
         assert_allclose(weights(fit.sd), sd, rtol=1e-6)
@@ -117,7 +119,9 @@ def test_awkward_columns_against_high_precision(name, precision, intercept):
 
 
 @pytest.mark.parametrize("prior", [{}, {"precision": 1}, {"penalty": 1}], ids=str)
-@pytest.mark.parametrize("name", ["duplicated", "constant", "nearly collinear", "scales", "offsets"])
+@pytest.mark.parametrize(
+    "name", ["duplicated", "constant", "nearly collinear", "scales", "offsets"]
+)
 def test_awkward_columns_with_sigma_unknown(name, prior):
     X, y = make_data((12, 5))
     posterior = bl.RidgeRegression(**prior).condition(AWKWARD[name](X), y)
@@ -257,7 +261,11 @@ def test_no_columns_leave_a_mean():
 
 def test_twenty_thousand_columns_need_no_square_matrix():
     rng = np.random.default_rng(0)
-    X, y, new = rng.standard_normal((200, 20_000)), rng.standard_normal(200), rng.random((3, 20_000))
+    X, y, new = (
+        rng.standard_normal((200, 20_000)),
+        rng.standard_normal(200),
+        rng.random((3, 20_000)),
+    )
     tracemalloc.start()
     fit = bl.RidgeRegression(precision=4, sigma=2, intercept=None).condition(X, y).exact()
     mean, sd, ends = fit.mean["coef"], fit.sd["coef"], fit.predict_interval(new)

@@ -108,4 +108,6 @@ def test_a_failure_names_the_model_and_the_size():
 def test_bad_arguments_are_refused(change, message):
     X, y = two_clouds()
     with pytest.raises(bl.DataError, match=message):
-        bl.learning_curve(**{"models": {"a": bl.NaiveBayes()}, "X": X, "y": y, "sizes": [9]} | change)
+        bl.learning_curve(
+            **{"models": {"a": bl.NaiveBayes()}, "X": X, "y": y, "sizes": [9]} | change
+        )

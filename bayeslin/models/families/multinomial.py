@@ -89,7 +89,9 @@ class Multinomial(Settings, ExponentialFamily):
         if sparse.issparse(x):  # only when simulating: observed sparse rows are summarised
             sample_words(site, y, totals, probs)
         else:
-            numpyro.sample(site, self.likelihood(y, probs, totals), obs=counts if observed else None)
+            numpyro.sample(
+                site, self.likelihood(y, probs, totals), obs=counts if observed else None
+            )
 
     def _log_density(self, x: Matrix, probs: Array) -> Array:
         (counts, missing), table = _stored(x), probs.reshape(-1, probs.shape[-1])

@@ -113,7 +113,9 @@ class Softmax(Likelihood):
         shared, each = shared.reshape(classes, width, classes, width), np.arange(classes)
         shared[each, :, each] = 0
         shared[each, :, each] = -shared.sum(axis=2)
-        hessian = np.einsum("ka,kilj,lb->aibj", self.contrasts, shared, self.contrasts, optimize=True)
+        hessian = np.einsum(
+            "ka,kilj,lb->aibj", self.contrasts, shared, self.contrasts, optimize=True
+        )
         return every * hessian.reshape(theta.size, theta.size)
 
     def hessian_diagonal(self, theta: Array) -> Array:

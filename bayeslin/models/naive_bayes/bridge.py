@@ -56,7 +56,9 @@ class LogisticForm:
                 "The MAP has a probability or rate of exactly 0, so some weights are infinite. "
                 "Give a smoothing above 0 or, if a class has no rows, a class_smoothing."
             )
-        largest = sum(np.abs(partition).max(axis=0).sum() for _, partition in self._forms(self._mode))
+        largest = sum(
+            np.abs(partition).max(axis=0).sum() for _, partition in self._forms(self._mode)
+        )
         if largest * EPSILON > MOST_ROUNDING:
             warn(
                 f"The weights give terms near {largest:.0e} that cancel, so their log odds may be "
