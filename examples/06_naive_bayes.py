@@ -107,7 +107,8 @@ plt.show()
 # A Gaussian's log density is $\frac{\mu}{v} x - \frac{1}{2v} x^2$, plus terms without $x$. So
 # $T(x) = (x, x^2)$, with the weights
 #
-# $$w_x = \frac{\mu_1}{v_1} - \frac{\mu_0}{v_0}, \qquad w_{x^2} = \frac{1}{2v_0} - \frac{1}{2v_1} .$$
+# $$w_x = \frac{\mu_1}{v_1} - \frac{\mu_0}{v_0}, \qquad
+#   w_{x^2} = \frac{1}{2v_0} - \frac{1}{2v_1} .$$
 #
 # If the classes share the variance $v$, the weight on $x^2$ vanishes, and the boundary is linear in
 # $x$. Otherwise it is a conic. We see the difference on tumours, where the malignant ones vary far

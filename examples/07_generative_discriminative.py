@@ -9,7 +9,6 @@
 
 # %%
 import matplotlib.pyplot as plt
-import numpy as np
 import pandas as pd
 from IPython.display import display
 from sklearn.datasets import load_breast_cancer

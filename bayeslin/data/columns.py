@@ -46,7 +46,7 @@ def sorted_levels(levels: Iterable[Any]) -> tuple[Any, ...]:
 def as_array(value: Any, name: str) -> Array:
     """A NumPy view of an array or list, in which a masked cell is missing."""
     if isinstance(value, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(value), None, value.data)
+        return np.where(np.ma.getmaskarray(value), np.array(None), value.data)
     try:
         array = np.asarray(value)
     except ValueError:
@@ -74,8 +74,8 @@ def read_series(series: Any, name: str, *, labels: bool = False) -> Column:
 
 
 def _order(series: Any) -> list[Any] | None:
-    """The levels as a pandas categorical or a polars Enum lists them. No other type has an order."""
-    categories = getattr(getattr(series.to_native(), "dtype", None), "categories", None)
+    """The levels as a pandas categorical or a polars Enum lists them. Others have no order."""
+    categories: Any = getattr(getattr(series.to_native(), "dtype", None), "categories", None)
     return categories.to_list() if hasattr(categories, "to_list") else None
 
 

@@ -106,7 +106,7 @@ class Table:
         else:
             if not (found := bad(values)).any():
                 return
-            row, column = np.argwhere(found)[0]
+            row, column = np.argwhere(found)[0].tolist()
         name = self.schema.names[column if columns is None else columns[column]]
         raise DataError(
             f"Column {name!r} has the value {values[row, column]:g} in {self.row_name(row)}. {rule}"

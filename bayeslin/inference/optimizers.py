@@ -122,7 +122,7 @@ def _trial_steps(
 def lbfgs(objective: Objective, start: Array, max_iter: int, tol: float) -> Path:
     """SciPy's L-BFGS, in units of a rough Hessian that is renewed between rounds."""
     record = Recorder()
-    point = (start, *_evaluate_start(objective.value_and_gradient, start))
+    point: Any = (start, *_evaluate_start(objective.value_and_gradient, start))
     steps_in_round, stalled, before = 15, 0, np.inf
     while True:
         vector, value, gradient = point

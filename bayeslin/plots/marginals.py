@@ -33,7 +33,8 @@ def comparison_marginals(comparison: "Comparison", parameters: Any, ax: Any) -> 
         entries = _some_of_each_site(problem.entries())
     else:
         entries = reading.chosen_entries(problem, parameters)
-    spreads, modes = {}, []
+    spreads: dict[str, Parameters] = {}
+    modes: list[Parameters] = []
     for key, fit in fits.items():
         with contextlib.suppress(ImproperPosteriorError):
             modes += [] if fit.method == "sample" or modes else [fit.map]

@@ -64,7 +64,7 @@ def chosen_entries(problem: "Problem", parameters: Any) -> list[Entry]:
 
 def entry_of(rows: dict[str, Array], entry: Entry) -> Array:
     """One parameter's values, from arrays with a first axis over draws or steps."""
-    return rows[entry[1]][:, *entry[2]]
+    return np.moveaxis(rows[entry[1]], 0, -1)[entry[2]]
 
 
 def event(layout: Layout, code: int) -> str:

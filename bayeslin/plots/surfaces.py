@@ -39,7 +39,8 @@ def contours(*sources: "Posterior | Fit", parameters: Any = None, ax: Any = None
         Two labels, as in `summary()`; by default the first two, the intercept leading if there is
         only one coefficient.
     """
-    posterior, fits = _posterior_of(sources), list(filter(reading.is_fit, sources))
+    posterior = _posterior_of(sources)
+    fits: list[Any] = list(filter(reading.is_fit, sources))
     problem, pair = posterior._problem, _pair(posterior._problem, parameters)
     sampled, optimized = [fit for fit in fits if fit._plan], [fit for fit in fits if fit._history]
     clouds = [_columns(fit._points, pair)[:: -(-fit._point_count // MOST_DRAWS)] for fit in sampled]
@@ -133,7 +134,7 @@ def _grids(laplace: "Fit", pair: list[Entry], shown: list[Array]) -> list[Array]
     everything = np.concatenate([corners, *shown])
     margin = 0.04 * np.ptp(everything, axis=0)
     whole = np.linspace(everything.min(axis=0) - margin, everything.max(axis=0) + margin, GRID)
-    fine = np.linspace(*corners[:2], GRID)
+    fine = np.linspace(corners[0], corners[1], GRID)
     return [allowed(np.union1d(whole[:, axis], fine[:, axis]), axis) for axis in (0, 1)]
 
 
@@ -146,7 +147,7 @@ def _log_densities(
     require_memory(count * problem.size, "The grid of parameters", remedy)
     points = {site: np.repeat(value[None], count, axis=0) for site, value in mode.items()}
     for (_, site, index), values in zip(pair, np.meshgrid(across, up)):
-        points[site][:, *index] = values.ravel()
+        np.moveaxis(points[site], 0, -1)[index] = values.ravel()
     if "variance" in points:
         points["sigma"] = np.sqrt(points["variance"])
     prior = sum(log_priors(problem.prior_program(), points).values(), np.zeros(count))

@@ -49,8 +49,8 @@ def same_posterior(one: Problem, other: Problem) -> bool:
     if not (one.batches and other.batches):
         return one.statistics is not None and codec.alike(one.statistics, other.statistics)
     weights = np.random.default_rng(0).uniform(1, 2, one.layout.features.width + 2)
-    signatures = (_row_signatures(problem.rows, weights, one.rows) for problem in (one, other))
-    return bool(np.allclose(*signatures, rtol=1e-13, atol=1e-13 * len(weights)))
+    left, right = (_row_signatures(problem.rows, weights, one.rows) for problem in (one, other))
+    return bool(np.allclose(left, right, rtol=1e-13, atol=1e-13 * len(weights)))
 
 
 def _row_signatures(rows: Rows, weights: Array, units: Rows) -> Array:

@@ -33,7 +33,8 @@ def optimize(
     tol = None if tol is None else check_positive("tol", tol, or_zero=True)
     if start is not None:
         shapes = {name: site.shape for name, site in problem.sites.items()}
-        start = broadcast_values(start if isinstance(start, Mapping) else {"coef": start}, shapes)
+        named = dict(start) if isinstance(start, Mapping) else {"coef": start}
+        start = broadcast_values(named, shapes)
 
     with single_threaded_blas(problem.is_small):
         if method == "gradient_descent":

@@ -96,7 +96,8 @@ def sampling_trouble(problem: Problem, draws: Parameters, statistics: dict[str, 
     if found.rhat.max() > diagnostics.rhat_limit(chains, length, len(sizes)):
         label = problem.entries()[found.rhat.argmax()][0]
         faults.append(
-            f"The chains disagree (R-hat {found.rhat.max():.3f} for {label}): raise warmup and draws."
+            f"The chains disagree (R-hat {found.rhat.max():.3f} for {label}): "
+            "raise warmup and draws."
         )
     if sizes.min() < diagnostics.ESS_LIMIT:
         label = problem.entries()[sizes.argmin()][0]

@@ -134,7 +134,7 @@ def learning_curve(
 def _entries(models: Any, X: Any, y: Any) -> list[_Entry]:
     """The data is read and checked once for each model, however many names it has."""
     entries: dict[int, _Entry] = {}
-    for name, given in models.items() if isinstance(models, Mapping) else [(None, None)]:
+    for name, given in models.items() if isinstance(models, Mapping) else [("", None)]:
         model, method = given if isinstance(given, tuple) and len(given) == 2 else (given, "map")
         if not isinstance(model, Model):
             raise DataError("models must map names to models, as {'naive Bayes': bl.NaiveBayes()}.")

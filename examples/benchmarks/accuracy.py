@@ -153,7 +153,7 @@ def stan_gaps(fit, reference):
     ours = ours.reset_index(drop=True)
     inverse_ess = np.maximum((reference["mcse_mean"] / reference["sd"]) ** 2, 1 / STAN_DRAWS)
     if fit.method == "sample":
-        # NUTS is antithetic in the mean and not in the squares, so it counts as no better than this.
+        # NUTS is antithetic in the mean and not in the squares, so its ESS is capped.
         count = fit.draws["sigma"].size
         inverse_ess += 1 / np.minimum(ours[["ess_bulk", "ess_tail"]].min(axis=1), count / 3)
     factors = {"mean": 1.0, "sd": np.sqrt(0.5)} | {

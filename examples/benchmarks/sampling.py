@@ -121,7 +121,7 @@ def tabulate(name, calls, notes):
 
 
 def ratios(table):
-    """Against the best of NumPyro and Bambi, and Stan. A peer's first call stands in for a later."""
+    """Against the best of NumPyro and Bambi, and Stan. A peer's first call may stand for later."""
     first = table.pivot(index="workload", columns="sampler", values="first")
     later = table.pivot(index="workload", columns="sampler", values="later").fillna(first)
     rivals = first.columns.intersection(["numpyro", "numpyro-dense", "bambi"])

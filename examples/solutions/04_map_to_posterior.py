@@ -25,8 +25,8 @@ mean = covariance @ design.T @ y.to_numpy() / sigma**2
 # %% [markdown]
 # ## Exercise 1
 #
-# With $x = (1, 21)$, the interval is $m^\top x \pm 1.645 \sqrt{x^\top S x + \sigma^2}$: from 39.5 to
-# 89.9 feet.
+# With $x = (1, 21)$, the interval is $m^\top x \pm 1.645 \sqrt{x^\top S x + \sigma^2}$: from 39.5
+# to 89.9 feet.
 
 # %%
 x = np.array([1.0, 21.0])

@@ -4,10 +4,10 @@ import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
+from logistic.oracles import bioassay, labelled
 
 import bayeslin as bl
 from bayeslin import families
-from logistic.oracles import bioassay, labelled
 
 X, LABELS = labelled(20, 2)
 RNG = np.random.default_rng(0)

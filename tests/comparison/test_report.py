@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from logistic.oracles import DOSE, bioassay, labelled
 
 import bayeslin as bl
-from logistic.oracles import DOSE, bioassay, labelled
 
 
 @pytest.fixture(scope="module")

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from logistic.oracles import bioassay, labelled
 
 import bayeslin as bl
-from logistic.oracles import bioassay, labelled
 
 X, LABELS = labelled()
 RESPONSE = X @ [1.0, -0.5, 0.2] + np.random.default_rng(0).standard_normal(60)

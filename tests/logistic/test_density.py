@@ -5,14 +5,14 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
+from helpers import assert_same_parameters, program_gradient, program_log_density
+from logistic.oracles import assert_moments_within_monte_carlo_error, labelled
 from numpyro.infer import MCMC, NUTS, SVI, Trace_ELBO
 from numpyro.infer.autoguide import AutoDelta
 from numpyro.infer.util import log_density
 from scipy import special, stats
 
 import bayeslin as bl
-from helpers import assert_same_parameters, program_gradient, program_log_density
-from logistic.oracles import assert_moments_within_monte_carlo_error, labelled
 
 
 def correlated(size):

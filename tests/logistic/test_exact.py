@@ -4,9 +4,6 @@ import numpy as np
 import numpyro.distributions as dist
 import pytest
 import statsmodels.api as sm
-from scipy import integrate, linalg, special, stats
-
-import bayeslin as bl
 from logistic.oracles import (
     DEATHS,
     DOSE,
@@ -19,6 +16,9 @@ from logistic.oracles import (
     weights_of,
     with_ones,
 )
+from scipy import integrate, linalg, special, stats
+
+import bayeslin as bl
 
 
 @pytest.fixture(scope="module")

@@ -1,12 +1,9 @@
-"""Separation, rare classes and extreme scales: the right answer, or an error that names the cause."""
+"""Separation, rare classes and extreme scales: the right answer, or an error with the cause."""
 
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
-from scipy import special, stats
-
-import bayeslin as bl
 from logistic.oracles import (
     Grid,
     assert_moments_within_monte_carlo_error,
@@ -15,6 +12,9 @@ from logistic.oracles import (
     weights_of,
     with_ones,
 )
+from scipy import special, stats
+
+import bayeslin as bl
 
 SEPARATED = {
     "complete": (np.array([[-2.0], [-1], [1], [2]]), np.array([0, 0, 1, 1])),

@@ -3,10 +3,10 @@
 import numpy as np
 import numpyro.distributions as dist
 import pytest
-
-import bayeslin as bl
 from helpers import assert_same_parameters
 from logistic.oracles import labelled, weights_of
+
+import bayeslin as bl
 
 MODELS = {
     "default": bl.LogisticRegression(),

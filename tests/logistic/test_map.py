@@ -5,12 +5,12 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from helpers import assert_same_parameters
+from logistic.oracles import DEATHS, DOSE, bioassay, labelled, weights_of, with_ones
 from scipy import optimize, special
 from sklearn import datasets, linear_model
 
 import bayeslin as bl
-from helpers import assert_same_parameters
-from logistic.oracles import DEATHS, DOSE, bioassay, labelled, weights_of, with_ones
 
 METHODS = ["newton", "lbfgs", "gradient_descent"]
 

@@ -3,10 +3,10 @@
 import numpy as np
 import numpyro.distributions as dist
 import pytest
+from logistic.oracles import labelled, with_ones
 from scipy import special, stats
 
 import bayeslin as bl
-from logistic.oracles import labelled, with_ones
 
 PRECISIONS = [3.0, 0.01, 100.0]
 

@@ -47,7 +47,8 @@ def test_a_large_offset_in_a_fresh_process_at_float32():
 import jax, numpy as np, bayeslin as bl
 x = np.arange(10.0)
 posterior = bl.RidgeRegression(precision=0).condition(1e8 + x[:, None], 2 * x)
-print(posterior.exact().map["coef"][0], posterior.optimize().map["coef"][0], jax.numpy.ones(1).dtype)
+slopes = [fit.map["coef"][0] for fit in (posterior.exact(), posterior.optimize())]
+print(*slopes, jax.numpy.ones(1).dtype)
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     *slopes, dtype = run.stdout.split()

@@ -97,9 +97,7 @@ def test_the_paths_loo_error_keeps_its_digits_at_a_leverage_of_one(shape, interc
     assert_allclose(path.loo_error, np.mean(errors**2), rtol=1e-8)
 
 
-@pytest.mark.parametrize(
-    "prior", [{}, {"precision": dist.Gamma(3.0, 2.0)}, {"penalty": 0}], ids=str
-)
+@pytest.mark.parametrize("prior", [{}, {"precision": dist.Gamma(3.0, 2.0)}, {"penalty": 0}])
 def test_the_default_path_runs_from_no_shrinkage_to_total(prior):
     path = bl.regularization_path(bl.RidgeRegression(sigma=1, **prior).condition(*make_data(TALL)))
     assert_allclose(path.effective_df[[0, -1]], [3, 0], atol=0.01)

@@ -16,7 +16,7 @@ class Factors(NamedTuple):
     """A distribution as independent scalars, from which `assemble` builds its parameters.
 
     The scalars t are logits of Beta(a, b) or, with no b, logs of Gamma(a, 1). The scalars z are
-    standard normal. `held` is what a gains if the z are given a fixed scale, as in Laplace's method.
+    standard normal. `held` is what a gains if the z are given a fixed scale, as by Laplace.
     """
 
     a: Array

@@ -17,7 +17,7 @@ from bayeslin.models.conjugate.base import Conjugate, Factors, Values, log_risin
 @record("beta")
 @dataclass(frozen=True, eq=False)
 class Beta(Conjugate):
-    """p^(a - 1) (1 - p)^(b - 1): the conjugate prior of a family whose parameter is a probability."""
+    """p^(a - 1) (1 - p)^(b - 1): the conjugate prior of a probability."""
 
     a: Numeric
     b: Numeric

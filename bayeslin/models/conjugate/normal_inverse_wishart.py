@@ -65,7 +65,8 @@ class NormalInverseWishart(Conjugate):
         plain = np.array_equal(scale, np.diag(diagonal))
         matrix = f"diag({numbers_text(diagonal)})" if plain else numbers_text(scale, 8)
         return [
-            f"{sites[0]} ~ MultivariateNormal({numbers_text(self.loc[0])}, {sites[1]} / {numbers_text(self.rows)})",
+            f"{sites[0]} ~ MultivariateNormal({numbers_text(self.loc[0])}, "
+            f"{sites[1]} / {numbers_text(self.rows)})",
             f"{sites[1]} ~ InverseWishart({numbers_text(self.freedom)}, {matrix})",
         ]
 
@@ -103,7 +104,7 @@ class NormalInverseWishart(Conjugate):
         return covariances.sum() + width * np.sum(LOG_2PI - np.log(self.rows)) / 2
 
     def factors(self) -> Factors:
-        """Bartlett's decomposition: a triangle A with chi variables on its diagonal, normals below."""
+        """Bartlett's decomposition: a triangle A, chi on its diagonal and normal below it."""
         below = len(self.scale) * self.width * (self.width - 1) // 2
         shapes = (self.freedom - np.arange(self.width)) / 2
         return Factors(shapes, normals=self.loc.size + below, held=self.means_per_covariance / 2)

@@ -160,7 +160,7 @@ class ExponentialFamily(UserExtensible, ABC):
         )
 
     @float64
-    def _linear_form(self, *parameters: Array) -> tuple[Array, Array]:
+    def _linear_form(self, *parameters: Numeric) -> tuple[Array, Array]:
         """eta, and A for each column or for the whole block, as NumPy arrays."""
         return np.asarray(self.natural(*parameters)), np.asarray(self.log_partition(*parameters))
 
@@ -178,11 +178,11 @@ class ExponentialFamily(UserExtensible, ABC):
         """Which columns can say anything about the class; None for all."""
         return None
 
-    def _restricted(self, columns: Any, *parameters: Array) -> Values:
+    def _restricted(self, columns: Any, *parameters: Numeric) -> Values:
         """The parameters of the marginal distribution of some columns."""
         return tuple(parameter[..., columns] for parameter in parameters)
 
-    def _cell_term(self, *parameters: Array) -> Any:
+    def _cell_term(self, *parameters: Numeric) -> Any:
         """For draws of the parameters, a `Term` that gives each cell's log density under each."""
         natural, partition = (part[:, None] for part in self._linear_form(*parameters))
 
@@ -203,11 +203,11 @@ class ExponentialFamily(UserExtensible, ABC):
             (function(x[:, some], *self._restricted(some, *parameters)) for some in parts),
         )
 
-    def _log_density(self, x: Matrix, *parameters: Array) -> Array:
+    def _log_density(self, x: Matrix, *parameters: Numeric) -> Array:
         """Rows x draws x classes."""
         return self._by_columns(self._block_density, x, parameters)
 
-    def _block_density(self, x: Matrix, *parameters: Array) -> Array:
+    def _block_density(self, x: Matrix, *parameters: Numeric) -> Array:
         """T(x) . eta - A(eta) + log h(x), as products of matrices."""
         shape = parameters[0].shape[:-1]
         natural, partition = (
@@ -219,7 +219,7 @@ class ExponentialFamily(UserExtensible, ABC):
         scores = statistic @ natural - partition.sum(axis=0) + log_base.sum(axis=1)[:, None]
         return (scores if missing is None else scores + missing @ partition).reshape(-1, *shape)
 
-    def _log_average(self, x: Matrix, *parameters: Array) -> Array:
+    def _log_average(self, x: Matrix, *parameters: Numeric) -> Array:
         """Rows x 2 x classes: the log density averaged over draws, and how many averages are shaky.
 
         Columns are independent under the posterior, so each is averaged alone.

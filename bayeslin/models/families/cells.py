@@ -9,7 +9,7 @@ from scipy import sparse
 from bayeslin._common import Array, Matrix
 from bayeslin._limits import blocks, by_blocks
 
-# From values (rows x 1 x cells) and the columns that the cells lie in, to ... x rows x classes x cells.
+# From values (rows x 1 x cells) and the cells' columns, to ... x rows x classes x cells.
 Term = Callable[[Array, Any], Array]
 
 FEW_DRAWS = 10  # effective draws, below which an average cannot be trusted

@@ -38,7 +38,7 @@ class Sums(ByClass):
 @record("moments")
 @dataclass(frozen=True, eq=False)
 class Moments(ByClass):
-    """The sums of x and x^2, held as a mean and the scatter about it so that offsets cost no digits."""
+    """The sums of x and x^2, as a mean and the scatter about it, so offsets cost no digits."""
 
     count: Array
     mean: Array
@@ -89,7 +89,7 @@ def overall_moments(x: Matrix) -> tuple[Array, Array]:
 
 
 def split_missing(x: Matrix) -> tuple[Matrix, Matrix | None]:
-    """x with 0 for each missing value, and a matrix of 1s where they were; None if there are none."""
+    """x with 0 for each missing value, and a matrix of 1s where they were, or else None."""
     cells = x.data if sparse.issparse(x) else x
     missing = np.isnan(cells)
     if not missing.any():

@@ -63,7 +63,7 @@ class Basis:
         return standard if self.axes is None else standard @ self.axes
 
     def expand_unseen(self, z: Array) -> Array:
-        """Rows of coordinates outside V's span, as changes in coef. Reflections stand in for a basis."""
+        """Rows of coordinates outside V's span, as changes in coef, by way of reflections."""
         reflectors, factors = self._reflections
         padded = np.zeros((len(self.scale), len(z)), order="F")
         padded[self.size :] = z.T

@@ -50,7 +50,8 @@ class LinearLaplace(Solution):
             )
         if not (path.converged and mode_path.converged):
             warn(
-                "The search for the mode did not converge, so Laplace's Gaussian may be misplaced. Use sample()."
+                "The search for the mode did not converge, so Laplace's Gaussian may be "
+                "misplaced. Use sample()."
             )
         root = curvature.colour(np.eye(objective.size))
 

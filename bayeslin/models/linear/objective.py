@@ -142,7 +142,7 @@ class LinearObjective(Objective):
         level = self.space.gap[0] ** 2 * (factors[1] if self.space.tied else 1.0)
         diagonal = factors[0] * self.likelihood.hessian_diagonal(theta)
         diagonal = diagonal + factors[1] * self.space.penalised + level
-        in_scales = np.abs(np.diag(second @ self._terms(theta)[0])) if len(point) else []
+        in_scales = np.abs(np.diag(second @ self._terms(theta)[0])) if len(point) else np.empty(0)
         return np.append(diagonal, np.maximum(in_scales, 1.0))
 
     def shortened(self, step: Array) -> Array:

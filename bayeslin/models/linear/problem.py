@@ -56,7 +56,7 @@ class LinearProblem(Problem):
     def objective_in(self, space: WeightSpace) -> LinearObjective: ...
 
     def centred(self, summary: RowSummary) -> tuple[Array, Array]:
-        """The point about which X and y are centred, 0 with no intercept, and their root about it."""
+        """The centre of X and y, which is 0 with no intercept, and their root about it."""
         if self.prior.has_intercept:
             return summary.mean, summary.centred
         return np.zeros_like(summary.shift), summary.uncentred

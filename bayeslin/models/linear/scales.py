@@ -128,7 +128,7 @@ def scale_prior(site: str, written: Any) -> ScalePrior | float:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Scales:
-    """The weights have precision `strength`, times lambda if unknown, over sigma^2 if `by_sigma`."""
+    """The weights' precision: `strength`, times lambda if unknown, over sigma^2 if `by_sigma`."""
 
     noise: ScalePrior | None = None
     known_variance: float = 1.0

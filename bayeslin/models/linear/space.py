@@ -68,7 +68,7 @@ class WeightSpace:
 
     @property
     def free_sizes(self) -> tuple[int, int, int]:
-        """How many free coordinates lie outside the basis, in the common coef, and in its intercept."""
+        """Counts of free coordinates: outside the basis, in the common coef, in its intercept."""
         proper, common = not self.prior.scales.flat, bool(self.classes)
         return (
             proper * self.shape[0] * self.basis.unseen,

@@ -84,7 +84,7 @@ class LogisticRegression(LinearModel):
         the run along a new first axis. `classes` are by default 0 and 1, or one per row of `coef`.
         """
         if classes is None:
-            classes = range(len(values["coef"]) if np.ndim(values.get("coef")) == 2 else 2)
+            classes = range(len(values["coef"]) if np.ndim(values.get("coef", 0)) == 2 else 2)
         return simulate_prior(self._unconditioned(X, list(classes)), X, trials, values, draws, seed)
 
     def _needs(self) -> Needs:

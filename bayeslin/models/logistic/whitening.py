@@ -75,7 +75,7 @@ def potential(z: Numeric, density: Density) -> Numeric:
 
 
 def whiten(objective: LinearObjective, scales: Scales) -> tuple[Whitening, float]:
-    """The whitening, and log |root| + log |spread|. `objective` holds lambda at some fixed value."""
+    """The whitening, and log |root| + log |spread|. `objective` holds lambda fixed."""
     if scales.learned is None:
         mode = minimise(objective, tol=1e-2).vectors[-1]
         dense = objective.size <= MOST_DENSE

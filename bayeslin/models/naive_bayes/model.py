@@ -117,7 +117,7 @@ class NaiveBayes(Model):
             )
         family = self.families or Gaussian()
         plain = isinstance(family, ExponentialFamily) and not isinstance(family, Categorical)
-        shape = np.shape(values.get(f"{family.name}_{family.parameters[0]}")) if plain else ()
+        shape = np.shape(values.get(f"{family.name}_{family.parameters[0]}", 0)) if plain else ()
         if len(shape) != 2:
             raise DataError(
                 "This model has seen no data, so its classes and columns are unknown. Simulate "

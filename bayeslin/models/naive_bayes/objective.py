@@ -76,7 +76,7 @@ class ProgramObjective(Objective):
         return self.pooled.parameters(vectors, hold=True)
 
     def vector(self, parameters: Parameters) -> Array:
-        """Invert `parameters` by Gauss-Newton steps, so that a family need not supply an inverse."""
+        """Invert `parameters` by Gauss-Newton steps, so that no family needs an inverse."""
         from scipy.optimize import least_squares
 
         if self.size > 2_000:
@@ -100,7 +100,7 @@ class ProgramObjective(Objective):
         )
         if np.abs(solved.fun).max() > 1e-3:
             raise DataError(
-                "start= is outside the parameters' range. Variances and rates must be positive, and "
+                "start= is outside the parameters' range. Variances and rates must be positive and "
                 "probabilities between 0 and 1, summing to 1 over classes or levels."
             )
         return solved.x

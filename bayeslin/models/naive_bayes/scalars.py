@@ -1,4 +1,4 @@
-"""The conjugate posterior as one vector of independent scalars, for NUTS, Laplace and optimisers."""
+"""The conjugate posterior as a vector of independent scalars, for NUTS, Laplace and optimisers."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -37,7 +37,7 @@ class Scalars:
         return self._joined(list(modes), 0.0), self._joined(list(widths), 1.0)
 
     def parameters(self, vectors: Numeric, hold: bool = False) -> Parameters:
-        sites = {}
+        sites: Parameters = {}
         for part, (names, conjugate) in enumerate(self.parts):
             t = vectors[..., self.t_slices[part]].reshape(
                 *vectors.shape[:-1], *self.factors[part].a.shape

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -112,7 +112,7 @@ class RidgeExact(Solution):
         if site in self.problem.scales.sites():
             values, cumulative = self._scale_distribution(site)
             return np.interp(levels, cumulative, values)
-        return self._per_weight(site, lambda *mixture: mixture_quantiles(*mixture, levels))
+        return self._per_weight(site, partial(mixture_quantiles, levels=levels))
 
     def density(self, site: str, index: tuple[int, ...], grid: Array) -> Array:
         if site in self.problem.scales.sites():

@@ -141,7 +141,7 @@ class Marginal:
 
     @cached_property
     def growth(self) -> dict[str, Array]:
-        """How fast the log size of each parameter grows at each far end: ends x the site's shape."""
+        """How fast each parameter's log size grows at each far end: ends x the site's shape."""
         if not len(self.mode):
             return {}
         points = np.concatenate(edge_points(self.guess, self.mode))
@@ -165,7 +165,7 @@ class Marginal:
 
     def emphasis(self, points: Array) -> Array:
         """The log size of the fastest-growing mean or variance that exists."""
-        # Every parameter grows like a power of a scale: 1/2, 1 or 2. Take the largest that is finite.
+        # Every parameter grows like a power of a scale: 1/2, 1 or 2. Take the largest finite one.
         powers = np.array([0, 0.25, 0.5, 1, 2, 4])
         finite = powers[:, None] + self.tail_slopes < -0.2
         low, high = np.max(powers[:, None] * finite, axis=0).reshape(-1, 2).T

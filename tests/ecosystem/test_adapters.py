@@ -1,0 +1,82 @@
+"""The adapters in scikit-learn's own tools, against its own estimators."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import datasets, linear_model
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import bayeslin as bl
+from bayeslin.sklearn import LogisticClassifier, NaiveBayesClassifier, RidgeRegressor
+
+DIABETES, WINE = datasets.load_diabetes(return_X_y=True), datasets.load_wine(return_X_y=True)
+TEXTS = ["win money now", "lunch at noon", "win a prize now", "see you at lunch", "money money"]
+LABELS = ["spam", "ham", "spam", "ham", "spam"]
+
+
+def test_a_grid_search_in_two_processes_scores_as_ridge_does():
+    values = [0.01, 0.1, 1.0, 10.0]
+    ours = GridSearchCV(RidgeRegressor(), {"penalty": values}, n_jobs=2).fit(*DIABETES)
+    theirs = GridSearchCV(linear_model.Ridge(), {"alpha": values}).fit(*DIABETES)
+    assert_allclose(*(search.cv_results_["mean_test_score"] for search in (ours, theirs)), 1e-9)
+    assert_allclose(ours.best_estimator_.coef_, theirs.best_estimator_.coef_, 1e-8)
+
+
+def test_a_pipeline_is_cross_validated_in_two_processes_as_logistic_regression_is():
+    ours = LogisticClassifier(precision=2.0, method="optimize")
+    theirs = linear_model.LogisticRegression(C=0.5, solver="newton-cg", tol=1e-12)
+    scores = [
+        cross_val_score(
+            make_pipeline(StandardScaler(), one), *WINE, scoring="neg_log_loss", n_jobs=2
+        )
+        for one in (ours, theirs)
+    ]
+    assert_allclose(*scores, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (NaiveBayesClassifier(), MultinomialNB(alpha=2, class_prior=[3 / 7, 4 / 7])),
+        (
+            LogisticClassifier(precision=1.0, method="optimize"),
+            linear_model.LogisticRegression(tol=1e-12),
+        ),
+    ],
+)
+def test_classifiers_follow_a_count_vectorizer(ours, theirs):
+    """For a text of one word, naive Bayes's posterior average is add-two smoothing."""
+    fitted = [make_pipeline(CountVectorizer(), one).fit(TEXTS, LABELS) for one in (ours, theirs)]
+    assert_allclose(*(one.predict_proba(["money", "lunch"]) for one in fitted), rtol=1e-6)
+    assert list(fitted[0].predict(["win money", "lunch"])) == ["spam", "ham"]
+
+
+def test_the_predictive_sd_is_the_textbook_one():
+    X, y = DIABETES
+    adapter = RidgeRegressor(precision=1e-4, sigma=50.0, intercept=None).fit(X, y)
+    covariance = np.linalg.inv(X.T @ X / 50**2 + 1e-4 * np.eye(10))
+    mean, sd = adapter.predict(X, return_std=True)
+    assert_allclose(mean, X @ covariance @ X.T @ y / 50**2, rtol=1e-8)
+    assert_allclose(sd**2, 50**2 + np.sum(X @ covariance * X, axis=1), rtol=1e-10)
+
+
+@pytest.mark.parametrize("method", ["exact", "optimize", "laplace", "sample"])
+@pytest.mark.parametrize("adapter", [RidgeRegressor, LogisticClassifier, NaiveBayesClassifier])
+def test_each_method_takes_a_mixed_frame_and_survives_pickling(adapter, method):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=80), "g": rng.choice(["a", "b"], 80)})
+    fitted = adapter(method=method).fit(X, 1 * (X.x + rng.normal(size=80) > 0))
+    assert isinstance(fitted.fit_, bl.Fit) and fitted.fit_.method == method
+    assert_array_equal(pickle.loads(pickle.dumps(fitted)).predict(X), fitted.fit_.predict(X))
+
+
+def test_an_unknown_method_is_named():
+    with pytest.raises(bl.DataError, match="'nuts'"):
+        RidgeRegressor(method="nuts").fit(*DIABETES)

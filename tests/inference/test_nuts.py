@@ -1,0 +1,90 @@
+"""The sampler on densities whose moments are known, with no model involved."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
+
+from bayeslin.inference import leapfrog, nuts
+from bayeslin.inference.diagnostics import effective_size, split_chains
+from bayeslin.inference.runtime import float64
+
+CHEAP, COSTLY = 10, 10 * nuts.CHEAP_WORK
+
+
+def log_gamma(z, data):
+    """z / scale is the log of a Gamma(shape) over its mode: skewed, and as wide as we like."""
+    shape, scale = data
+    return jnp.sum(shape * (jnp.exp(z / scale) - z / scale))
+
+
+def run(shape, scale, work, draws=4000, seed=0):
+    data = np.full(3, float(shape)), np.sqrt(shape) * np.ones(3) * scale
+    target = nuts.Target(log_gamma, data, 3, None, work)
+    options = {"chains": 4, "warmup": 150, "target_accept": 0.8, "progress": False}
+    return nuts.run_chains(target, draws=draws, seed=seed, **options), data
+
+
+def assert_right_moments(positions, shape, scale):
+    mean, variance = special.digamma(shape) - np.log(shape), special.polygamma(1, shape)
+    z = (positions / scale - mean) / np.sqrt(variance)
+    terms = np.concatenate([z, z**2 - 1], axis=-1)
+    errors = terms.std(axis=(0, 1)) / np.sqrt(effective_size(split_chains(terms)))
+    assert np.abs(terms.mean(axis=(0, 1)) / errors).max() < 4.5
+
+
+@pytest.mark.parametrize("work", [CHEAP, COSTLY])
+@pytest.mark.parametrize(("shape", "scale"), [(400, 1), (20, 1), (2, 1), (5, [0.3, 1, 4])])
+def test_skewed_and_badly_whitened_targets_have_their_moments(shape, scale, work):
+    result, data = run(shape, scale, work)
+    assert_right_moments(result.positions, shape, data[1])
+
+
+@float64
+def test_the_statistics_hold_the_true_density_whatever_the_kick():
+    result, data = run(20, 1, COSTLY, draws=20)
+    energies = jax.vmap(lambda z: log_gamma(z, data))(result.positions[0])
+    assert_allclose(result.statistics["lp"][0], -energies, rtol=1e-13)
+
+
+@pytest.mark.parametrize(("work", "steps"), [(CHEAP, 7), (COSTLY, 3)])
+def test_a_standard_normal_loses_no_energy(work, steps):
+    statistics = run(1e8, 1, work, draws=200)[0].statistics
+    assert statistics["acceptance_rate"].min() > 0.99
+    assert np.median(statistics["n_steps"]) == steps
+
+
+@pytest.mark.parametrize("angle", [0.1, 0.47, 1.09])
+@float64
+def test_a_step_is_a_rotation(angle):
+    size, z, momentum = np.sin(angle), 0.3, -1.1
+    force = jax.grad(lambda z: leapfrog.with_kick(z**2 / 2, leapfrog.kick_factor(size)))
+    expected = (z + 1j * momentum) * np.exp(-1j * angle)
+    momentum -= size / 2 * force(z)
+    z += size * momentum
+    momentum -= size / 2 * force(z)
+    assert_allclose([z, momentum], [expected.real, expected.imag], rtol=1e-13)
+
+
+def test_the_draws_do_not_depend_on_the_cores_or_where_the_run_is_cut(monkeypatch):
+    whole = run(5, 1, COSTLY, draws=100)[0]
+    monkeypatch.setattr(nuts, "STRETCH_SECONDS", 0)
+    monkeypatch.setattr(nuts, "cores", lambda: 1)
+    assert_array_equal(run(5, 1, COSTLY, draws=100)[0].positions, whole.positions)
+    assert len(np.unique(whole.positions[:, -1, 0])) == 4
+    assert not np.any(run(5, 1, COSTLY, draws=100, seed=1)[0].positions == whole.positions)
+
+
+def test_batched_chains_as_on_a_gpu_have_the_same_moments(monkeypatch):
+    monkeypatch.setattr(nuts, "choose_device", lambda target: (jax.devices("cpu")[0], True))
+    result, data = run(5, 1, COSTLY, draws=2000)
+    assert_right_moments(result.positions, 5, data[1])
+
+
+def test_only_a_large_problem_goes_to_a_gpu(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    small, large = (nuts.Target(log_gamma, (), 3, None, work) for work in (569 * 30, 1e8))
+    assert nuts.choose_device(small) == (jax.devices("cpu")[0], False)
+    assert nuts.choose_device(large)[1]

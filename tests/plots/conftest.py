@@ -1,0 +1,13 @@
+import matplotlib.pyplot as plt
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def every_figure_renders():
+    """Matplotlib finds bad text or limits only when it draws."""
+    yield
+    try:
+        for number in plt.get_fignums():
+            plt.figure(number).canvas.draw()
+    finally:
+        plt.close("all")

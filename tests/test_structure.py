@@ -1,0 +1,74 @@
+"""Imports run one way, and the public names are the ones that are promised."""
+
+import ast
+import graphlib
+import inspect
+from pathlib import Path
+
+import bayeslin as bl
+
+SOURCE = Path(__file__).parents[1] / "bayeslin"
+LAYERS = ("", "data", "inference", "plots", "results", "models", "studies")
+FRONTS = {"__init__", "families", "sklearn"}  # they gather names, and nothing imports them
+
+
+def modules():
+    for path in SOURCE.rglob("*.py"):
+        name = ".".join(path.relative_to(SOURCE).with_suffix("").parts)
+        yield name.removesuffix(".__init__"), ast.parse(path.read_text(encoding="utf-8"))
+
+
+def imports(node, in_functions):
+    """The package's modules that a piece of code imports when it runs."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.ImportFrom) and child.module.startswith("bayeslin"):
+            for alias in child.names:
+                parts = [*child.module.split(".")[1:], alias.name]
+                is_module = SOURCE.joinpath(*parts).with_suffix(".py").exists()
+                yield ".".join(parts if is_module or len(parts) == 1 else parts[:-1])
+        for_types = isinstance(child, ast.If) and ast.unparse(child.test) == "TYPE_CHECKING"
+        if not for_types and (in_functions or not isinstance(child, ast.FunctionDef)):
+            yield from imports(child, in_functions)
+
+
+def layer(name):
+    package = name.partition(".")[0]
+    return len(LAYERS) if name in FRONTS else LAYERS.index(package if package in LAYERS else "")
+
+
+def test_no_layer_imports_a_later_one():
+    pairs = [(name, other) for name, tree in modules() for other in imports(tree, True)]
+    assert len(pairs) > 300
+    assert [pair for pair in pairs if layer(pair[0]) < layer(pair[1])] == []
+
+
+def test_modules_form_no_cycle():
+    graph = {name: set(imports(tree, False)) for name, tree in modules()}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) >= len(graph)
+
+
+def test_only_models_name_a_model():
+    names = {"RidgeRegression", "LogisticRegression", "NaiveBayes"}
+    for name, tree in modules():
+        used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+        assert name in FRONTS or name.startswith("models") or not used & names, name
+
+
+def test_one_module_imports_arviz():
+    def imports_arviz(node):
+        is_import = isinstance(node, ast.Import | ast.ImportFrom)
+        return is_import and ast.unparse(node).split()[1].startswith("arviz")
+
+    found = [name for name, tree in modules() if any(map(imports_arviz, ast.walk(tree)))]
+    assert found == ["results.arviz_versions"]
+
+
+def test_every_public_name_is_documented():
+    manual = (SOURCE.parent / "docs" / "api.md").read_text(encoding="utf-8")
+    for name in bl.__all__:
+        value = getattr(bl, name)
+        assert f"bayeslin.{name}\n" in manual, name
+        assert inspect.getdoc(value), name
+        for member, part in vars(value).items() if inspect.isclass(value) else ():
+            if not member.startswith("_") and isinstance(part, property | type(layer)):
+                assert inspect.getdoc(part), f"{name}.{member}"
