@@ -106,10 +106,11 @@ class Table:
         else:
             if not (found := bad(values)).any():
                 return
-            row, column = np.argwhere(found)[0].tolist()
+            row, column = np.argwhere(found)[0]
         name = self.schema.names[column if columns is None else columns[column]]
         raise DataError(
-            f"Column {name!r} has the value {values[row, column]:g} in {self.row_name(row)}. {rule}"
+            f"Column {name!r} has the value {values[row, column]:g} in {self.row_name(int(row))}. "
+            f"{rule}"
         )
 
 

@@ -6,6 +6,7 @@ the distance to the mode in posterior sds, whatever the units of the columns.
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -35,6 +36,11 @@ class Curvature:
                     damping = max(10 * damping, 1e-12)
                     self.damped = self.damped or damping > 1e-8
 
+    def add_rows(self, rows: Array) -> None:
+        """H + rows' rows, without the squares that would drown H if the rows are very long."""
+        triangle = np.linalg.qr(np.vstack([rows / self.scale, np.transpose(self.root)]), "r")
+        self.root = triangle.T * np.sign(np.diag(triangle))
+
     def whiten(self, gradient: Array) -> Array:
         """L^-1 g."""
         scaled = gradient / self.scale
@@ -57,12 +63,13 @@ class Curvature:
         return linalg.solve_triangular(self.root, right, trans, lower=True, check_finite=False)
 
     def goal(self, vector: Array, tol: float) -> float:
-        """The distance to aim for: `tol` sds, or less if the whole vector is shorter than one sd.
+        """The distance to aim for: `tol` sds, or less if most entries are smaller than one sd.
 
         No goal is below the distance that rounding the vector to float64 already leaves.
         """
-        length = float(np.linalg.norm(self.scale * vector))
-        return max(tol * min(max(length, 1e-6), 1.0), 16 * EPSILON * length)
+        sizes = np.abs(self.scale * vector)
+        typical = float(np.clip(np.median(sizes), 1e-6, 1.0)) if len(sizes) else 1.0
+        return max(tol * typical, 16 * EPSILON * float(np.linalg.norm(sizes)))
 
 
 def _evaluate_start(evaluate: Callable[[Array], tuple], start: Array) -> tuple:

@@ -1,5 +1,6 @@
 """Running a NumPyro program: forwards, and for its score."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -10,14 +11,22 @@ from jax import lax
 from jax.flatten_util import ravel_pytree
 from numpyro import handlers
 from numpyro.distributions import biject_to
-from numpyro.infer.util import potential_energy
+from numpyro.infer.util import log_density, potential_energy
 from numpyro.primitives import Messenger
 
-from bayeslin._common import Array, Parameters, listing
+from bayeslin._common import Array, Numeric, Parameters, listing
 from bayeslin.errors import DataError
 from bayeslin.inference.runtime import float64
 
 Program = Callable[[], Any]
+
+# NumPyro keeps one stack of handlers for the process, so only one thread may trace at a time.
+_tracing = threading.RLock()
+
+
+def log_joint(program: Program, values: Parameters) -> Numeric:
+    with _tracing:
+        return log_density(program, (), {}, values)[0]
 
 
 def is_flat(distribution: Any) -> bool:
@@ -43,7 +52,7 @@ def run_forwards(program: Program, given: Parameters, count: int, seed: int) -> 
     """Every site of `count` runs. `given` has one row per run for the sites that are fixed."""
 
     def one(key: Any, values: Parameters) -> dict[str, Any]:
-        with handlers.trace() as trace, handlers.seed(rng_seed=key), _RefuseFlatSites():
+        with _tracing, handlers.trace() as trace, handlers.seed(rng_seed=key), _RefuseFlatSites():
             handlers.substitute(program, data=values)()
         return {name: site["value"] for name, site in trace.items() if site["type"] != "plate"}
 
@@ -69,7 +78,8 @@ def broadcast_values(values: dict[str, Any], shapes: dict[str, tuple[int, ...]])
 
 
 def _latent_sites(program: Program, values: Parameters) -> dict[str, Any]:
-    trace = handlers.trace(handlers.substitute(program, data=values)).get_trace()
+    with _tracing:
+        trace = handlers.trace(handlers.substitute(program, data=values)).get_trace()
     return {
         name: site
         for name, site in trace.items()
@@ -86,9 +96,8 @@ def flat_sites(program: Program, points: Parameters) -> list[str]:
             name for name, site in _latent_sites(program, values).items() if is_flat(site["fn"])
         )
 
-    jax.eval_shape(
-        visit, {name: rows[0] for name, rows in points.items()}
-    )  # traces, and compiles nothing
+    # This traces, and compiles nothing.
+    jax.eval_shape(visit, {name: rows[0] for name, rows in points.items()})
     return found
 
 
@@ -97,7 +106,7 @@ def outside_support(program: Program, values: Parameters) -> str | None:
     """The first of these sites whose value its prior rules out."""
 
     def inside(given: Parameters) -> dict[str, Any]:
-        with handlers.seed(rng_seed=0), _RefuseFlatSites():
+        with _tracing, handlers.seed(rng_seed=0), _RefuseFlatSites():
             sites = _latent_sites(program, given)
         return {
             name: sites[name]["fn"].support(given[name]).all() for name in given if name in sites
@@ -129,7 +138,8 @@ def scores(program: Program, draws: Parameters) -> tuple[Array, Array]:
         point = {
             name: biject_to(site["fn"].support).inv(values[name]) for name, site in sites.items()
         }
-        gradient = jax.grad(lambda at: -potential_energy(program, (), {}, at))(point)
+        with _tracing:
+            gradient = jax.grad(lambda at: -potential_energy(program, (), {}, at))(point)
         return tuple(ravel_pytree(tree)[0] for tree in (point, gradient))
 
     points, gradients = jax.jit(lambda rows: lax.map(one, rows, batch_size=8))(draws)

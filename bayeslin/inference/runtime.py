@@ -44,7 +44,9 @@ def compiled(function: Callable[..., Any], static: tuple[Any, ...], *arguments: 
     `jax.jit` would keep every shape that it ever saw; this keeps the most recent few.
     """
     leaves, structure = jax.tree.flatten(arguments)
-    shapes = tuple((np.shape(leaf), np.result_type(leaf)) for leaf in leaves)
+    shapes = tuple(
+        (np.shape(leaf), np.result_type(getattr(leaf, "dtype", leaf))) for leaf in leaves
+    )
     with _compiling:
         return _compile(function, static, structure, shapes, jax.config.jax_default_device)
 

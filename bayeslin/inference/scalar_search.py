@@ -36,7 +36,8 @@ def derivatives(function: Vectorised, point: Array) -> tuple[Array, Array, Array
     offsets, first, second = _stencil(len(point))
     values = function(point + offsets)
     centre = values[len(values) // 2]
-    return centre, first @ (values - centre), second @ (values - centre)
+    with np.errstate(invalid="ignore"):  # NaN tells the caller that the function ends here
+        return centre, first @ (values - centre), second @ (values - centre)
 
 
 def climb(function: Vectorised, point: Array) -> Array:

@@ -221,13 +221,13 @@ def _table_text(table: "pd.DataFrame") -> str:
     half = display.MOST_ROWS // 2 - 2
     table = table.iloc[np.r_[:half, -half:0]] if cut else table
     labels = ["", "", *table.index]
-    for digits in (5, 4, 3):
+    for digits, gap in ((5, "  "), (4, "  "), (3, "  "), (3, " ")):
         columns = [[label.ljust(max(map(len, labels))) for label in labels]]
         for name, values in table.items():
             cells = name.split(" ", 1) if name == GAP else name.rsplit(" ", 1)
             cells += ["" if np.isnan(value) else f"{value:.{digits}g}" for value in values]
             columns.append([cell.rjust(max(map(len, cells))) for cell in cells])
-        lines = ["  ".join(cells) for cells in zip(*columns)]
+        lines = [gap.join(cells) for cells in zip(*columns)]
         if len(lines[0]) <= display.WIDTH:
             break
     if cut:

@@ -19,7 +19,7 @@ WIDTH = 100
 
 
 def counted(count: int, noun: str, ending: str = "s") -> str:
-    return f"{count:,} {noun}{ending * (count != 1)}"
+    return f"{count:,} {noun}" + ("" if count == 1 else ending)
 
 
 def _number(value: float) -> str:

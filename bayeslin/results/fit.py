@@ -64,7 +64,7 @@ class Fit:
     def map(self) -> Parameters:
         """The mode of the posterior, in the parameters as the program names them."""
         if self._mode is None and self._solution is None:
-            raise self._cannot("mode", "optimize() or exact()")
+            raise self._cannot("mode", "optimize(), exact() or laplace()")
         return self._in_order(self._solution.mode() if self._solution else self._mode)
 
     @property

@@ -59,7 +59,7 @@ class Loo:
 
 def total_se(pointwise: Array) -> float:
     """The standard error of a sum of independent terms."""
-    return float(np.sqrt(len(pointwise) * pointwise.var()))
+    return float(np.sqrt(len(pointwise) * pointwise.var(ddof=min(1, len(pointwise) - 1))))
 
 
 def leave_one_out(fit: "Fit", refit: bool, psis: bool, subject: str = "the fit") -> Loo:
@@ -89,7 +89,7 @@ def _by_importance_sampling(fit: "Fit", refit: bool, subject: str) -> Loo:
             "Fit again with draws=1000."
         )
     scores, shapes = np.empty(len(rows)), np.empty(len(rows))
-    for some in blocks(len(rows), count):
+    for some in blocks(len(rows), count * len(fit.classes or (None,))):
         joint = problem.log_likelihood(points, rows[some])
         log_weights, shapes[some] = _log_weights(-joint)
         covariates = problem.log_covariates(points, rows[some])
@@ -131,6 +131,7 @@ def _refitted(fit: "Fit", row: int, method: str) -> float:
         fit.posterior, _problem=problem.on_rows(problem.rows[np.arange(problem.count) != row])
     )
     try:
+        rest._problem.require_proper()
         other = getattr(rest, method)(draws=draws, chains=chains, seed=seed)
         return float(log_scores(other, problem.rows[row : row + 1])[0])
     except ImproperPosteriorError as error:

@@ -15,7 +15,7 @@ from bayeslin._limits import require_memory
 from bayeslin.data.dataset import Dataset
 from bayeslin.data.layout import Layout, Rows, joined
 from bayeslin.data.table import Table
-from bayeslin.errors import UnavailableError
+from bayeslin.errors import DataError, UnavailableError
 from bayeslin.inference.nuts import Target
 from bayeslin.inference.objective import Descent, Objective
 from bayeslin.inference.programs import Program
@@ -162,6 +162,8 @@ class Problem(ABC):
 
     def blank_rows(self, X: Any, trials: Any) -> Rows:
         """Rows whose responses a simulation is to fill in."""
+        if trials is not None:
+            raise DataError("trials= is for counts, and this model has none. Leave it out.")
         matrix = self.encode(X)
         return Rows(matrix, np.zeros(matrix.shape[0]))
 

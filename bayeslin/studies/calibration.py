@@ -114,11 +114,7 @@ def calibrate(
         if callable(method):
             y = layout.labels(rows.y) if layout.classes and not layout.binomial else rows.y
             return method(layout.decode(rows.X), y)
-        options = (
-            {"draws": 500, "chains": 2, "progress": False}
-            if method == "sample"
-            else {"draws": KEPT, "chains": 1}
-        )
+        options = {"draws": 500, "chains": 2, "progress": False} if method == "sample" else {}
         other = replace(posterior, _problem=problem.on_rows(rows))
         return getattr(other, method)(seed=int(rng.integers(2**31)), **options)
 
@@ -134,7 +130,7 @@ def calibrate(
                 )
             )
             unconverged += isinstance(result, Fit) and not result.converged
-            draws = _thinned(problem, result.draws if isinstance(result, Fit) else result)
+            draws = _thinned(problem, _draws_of(result, rng), rng)
             # Spreading a rank over its ties, and over its own slot, makes it exactly uniform.
             below, tied = (draws < truths[run]).sum(axis=0), (draws == truths[run]).sum(axis=0)
             ranks[run] = (below + (tied + 1) * rng.random(len(below))) / (len(draws) + 1)
@@ -144,7 +140,16 @@ def calibrate(
     )
 
 
-def _thinned(problem: Any, draws: Parameters) -> Array:
+def _draws_of(result: Any, rng: np.random.Generator) -> Any:
+    """A user's method may well keep one seed, and the same noise in every run would bias ranks."""
+    if not isinstance(result, Fit):
+        return result
+    if result._solution is None:
+        return result.draws
+    return {site: rows[None] for site, rows in result._fresh_points(KEPT, rng).items()}
+
+
+def _thinned(problem: Any, draws: Parameters, rng: np.random.Generator) -> Array:
     try:
         shape = np.shape(draws[next(iter(problem.sites))])[:2]
         table = problem.flatten(draws, shape).reshape(-1, problem.size)
@@ -155,4 +160,5 @@ def _thinned(problem: Any, draws: Parameters) -> Array:
         ) from None
     if not np.isfinite(table).all():
         raise DataError("The method returned NaN or infinity. Only finite draws can be ranked.")
-    return table[:: max(1, len(table) // KEPT)]
+    every = max(1, len(table) // KEPT)
+    return table[rng.integers(every) :: every]

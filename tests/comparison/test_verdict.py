@@ -118,7 +118,7 @@ def test_a_lone_fit_has_no_verdict(case, method):
 
 @pytest.mark.parametrize("method", ["exact", "laplace"])
 def test_a_search_that_always_stops_early_does_not_vouch_for_itself(method, monkeypatch):
-    monkeypatch.setattr("bayeslin.inference.optimizers.Curvature.resolution", lambda *_: 0.3)
+    monkeypatch.setattr("bayeslin.inference.optimizers.Curvature.goal", lambda *_: 0.3)
     posterior = bioassay()
     assert "MAP" in failures(bl.compare(getattr(posterior, method)(), posterior.optimize()))
 

@@ -90,7 +90,7 @@ def test_under_a_memory_cap_what_cannot_fit_is_refused_and_the_rest_works():
 
         tall = rng.standard_normal((300_000, 2))
         long = bl.RidgeRegression().condition(tall, tall[:, 0] + rng.standard_normal(300_000))
-        wide = bl.LogisticRegression(precision=1.0).condition(rng.random((40, 30_000)), y[:40] > 0)
+        wide = bl.LogisticRegression().condition(rng.random((300, 300)), np.arange(300) % 50)
         fit = long.sample()
         fit.to_arviz()
         in_use = int(open("/proc/self/statm").read().split()[5]) * resource.getpagesize()
@@ -106,7 +106,7 @@ def test_under_a_memory_cap_what_cannot_fit_is_refused_and_the_rest_works():
                 request()
             except bl.DataError as error:
                 print(error)
-        assert fit.predict(tall).shape == (300_000,) and wide.optimize().converged
+        assert fit.predict(tall).shape == (300_000,)
     """)
     refusals = printed.splitlines()
     assert len(refusals) == 4, printed

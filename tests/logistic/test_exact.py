@@ -85,7 +85,7 @@ def test_three_parameters_with_a_flat_intercept():
     def log_joint(w):
         return stats.norm.logpdf(w[:, 1:]).sum(1) + row_log_likelihoods(w, with_ones(X), y).sum(1)
 
-    grid = Grid(log_joint, *[(-4, 4)] * 3, count=61)
+    grid = Grid(log_joint, *[(-6, 6)] * 3, count=71)
     np.testing.assert_allclose(weights_of(fit.mean), grid.mean, atol=1e-5)
     np.testing.assert_allclose(weights_of(fit.sd), grid.sd, atol=1e-5)
     assert fit.log_evidence == pytest.approx(grid.log_evidence, abs=1e-5)

@@ -42,15 +42,15 @@ def test_default_path_spans_no_shrinkage_to_all(arguments, classes):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-def test_path_loo_is_close_to_refitting(classes):
+@pytest.mark.filterwarnings("ignore:newton stopped after 1 step")
+def test_path_loo_is_one_newton_step_towards_each_refit(classes):
     (X, y), model = labelled(classes=classes), bl.LogisticRegression(precision=3.0)
-    losses = [
-        -np.log(model.condition(X[kept], y[kept]).optimize().predict_proba(X[~kept])[0, y[~kept]])
-        for kept in ~np.eye(60, dtype=bool)
-    ]
-    training = -np.log(model.condition(X, y).optimize().predict_proba(X)[np.arange(60), y]).mean()
+    start, losses = model.condition(X, y).optimize().map, []
+    for kept in ~np.eye(60, dtype=bool):
+        fit = model.condition(X[kept], y[kept]).optimize("newton", start=start, max_iter=1)
+        losses.append(-np.log(fit.predict_proba(X[~kept])[0, y[~kept]]))
     found = bl.regularization_path(model.condition(X, y), [3.0]).loo_error[0]
-    assert found - training == pytest.approx(np.mean(losses) - training, rel=0.05)
+    assert found == pytest.approx(np.mean(losses), rel=1e-8)
 
 
 @pytest.mark.parametrize("classes", [2, 3])

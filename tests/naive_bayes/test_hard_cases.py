@@ -157,7 +157,8 @@ def test_a_class_with_one_row(name):
     X, y = CASES[name].data()
     y[0] = 3
     fit = bl.NaiveBayes(CASES[name].family).condition(X, y).exact()
-    assert fit.predict(X[:1]) == 3 and np.isfinite([fit.loo().elpd, fit.log_evidence]).all()
+    assert fit.at_map().predict(X[:1]) == 3
+    assert np.isfinite([fit.loo().elpd, fit.log_evidence]).all()
     flat = bl.NaiveBayes(CASES[name].family, smoothing=0).condition(X, y)
     for call in (lambda: flat.exact().map, flat.optimize, flat.laplace, flat.sample):
         with pytest.raises(bl.ImproperPosteriorError, match=r"'x0'.* in class 3"):

@@ -107,8 +107,9 @@ def test_hopeless_methods_are_refused_with_the_limit(documents):
         _ = posterior.exact().draws
 
 
-def test_sms_is_scikit_learns(sms, never_dense):
+def test_sms_is_scikit_learns(sms, never_dense, monkeypatch):
     found = bl.NaiveBayes().condition(*sms).exact().at_map().predict_proba(sms[0])
+    monkeypatch.undo()  # scikit-learn makes its labels dense
     assert_allclose(found, MultinomialNB().fit(*sms).predict_proba(sms[0]), rtol=1e-8)
 
 

@@ -70,7 +70,8 @@ def test_arvizs_loo_is_ours(everything, model):
     assert smoothed.sum() > 10
     np.testing.assert_allclose(ours.pointwise, theirs.elpd_i if MODERN else theirs.loo_i, atol=1e-3)
     np.testing.assert_allclose(ours.pareto_k[smoothed], theirs.pareto_k[smoothed], atol=1e-8)
-    assert ours.se == pytest.approx(theirs.se, rel=1e-3)
+    count = len(ours.pointwise)  # ArviZ 0.23's variance divides by n, and 1.x's by n - 1
+    assert ours.se == pytest.approx(theirs.se * (count / (count - 1)) ** (0.5 * (not MODERN)), 1e-3)
 
 
 def test_predictive_groups_follow_their_laws(everything):
@@ -144,7 +145,7 @@ def test_arviz_draws_its_plots(everything, model, plot):
     if plot == "trace":
         drawn, word = az.plot_trace(data, var_names=[site]), site
     elif plot == "energy":
-        drawn, word = az.plot_energy(data), "nergy"
+        drawn, word = az.plot_energy(data), "ransition"
     elif plot == "prior":
         compare = az.plot_prior_posterior if MODERN else az.plot_dist_comparison
         drawn, word = compare(data, var_names=[site]), "dose"

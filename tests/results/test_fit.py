@@ -107,9 +107,9 @@ def test_summary_of_a_gaussian_posterior(method):
 
 
 def test_summary_interval_is_equal_tailed_for_a_skewed_posterior():
-    table = bl.NaiveBayes().condition(X[:12], np.arange(12) < 2).exact().summary()
+    table = bl.NaiveBayes().condition(X[:30], np.arange(30) < 6).exact().summary()
     ends = table.loc["class_probs[True]", ["eti90_lb", "eti90_ub"]]
-    np.testing.assert_allclose(ends, stats.beta(3, 11).interval(0.9))
+    np.testing.assert_allclose(ends, stats.beta(7, 25).interval(0.9))
 
 
 @each_model

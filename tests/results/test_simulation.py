@@ -61,11 +61,12 @@ def test_simulated_rows_are_not_the_fits_own():
     np.testing.assert_array_equal(fit.simulate().X, X)
 
 
-def test_a_formulas_training_rows_come_back_in_the_users_columns():
+def test_a_formulas_training_rows_come_back_as_named_features():
     frame = X.assign(gain=Y, group=np.resize(["a", "b", "c"], 30))
     fit = bl.RidgeRegression().condition(formula="gain ~ scale(dose) + group", data=frame).exact()
     run = fit.simulate()
-    np.testing.assert_allclose(fit.predict(run.X), fit.predict(frame))
+    assert tuple(run.X.columns) == fit.features
+    np.testing.assert_allclose(run.X @ fit.mean["coef"] + fit.mean["intercept"], fit.predict(frame))
 
 
 def test_a_flat_site_takes_a_value_or_is_named():

@@ -214,7 +214,7 @@ class Dense:
             supports = {
                 site: (max(low, 1e-3), min(high, 400)) for site, (low, high) in supports.items()
             }
-        nodes, weights = special.roots_legendre(600 if len(supports) < 2 else 130)
+        nodes, weights = special.roots_legendre(600 if len(supports) < 2 else 200)
         for site, (low, high) in supports.items():
             low, high = np.log([low, (upper or {}).get(site, high)])
             axes.append(low + (high - low) * (nodes + 1) / 2)

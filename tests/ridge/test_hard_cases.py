@@ -77,7 +77,7 @@ def test_a_bad_cell_is_named(bad):
 def in_high_precision(X, y, precision, intercept):
     """Means, sds and the log evidence at sigma 1, from the normal equations in 120 digits."""
     with mpmath.workdps(120):
-        Z = mpmath.matrix(np.column_stack([np.ones((len(y), intercept is not None)), X]).tolist())
+        Z = mpmath.matrix(np.column_stack([np.ones((len(y), 1 if intercept else 0)), X]).tolist())
         prior = [precision * (j > 0 or intercept != "flat") for j in range(Z.cols)]
         curvature, y = Z.T * Z + mpmath.diag(prior), mpmath.matrix(y.tolist())
         covariance = curvature**-1
@@ -147,7 +147,7 @@ def test_singular_least_squares_has_least_norm(name, intercept, method):
         coef = np.linalg.pinv(X - X.mean(axis=0), 1e-12) @ y
         expected = np.append(y.mean() - X.mean(axis=0) @ coef, coef)
     else:
-        design = np.column_stack([np.ones((len(y), bool(intercept))), X])
+        design = np.column_stack([np.ones((len(y), 1 if intercept else 0)), X])
         expected = np.linalg.pinv(design, 1e-12) @ y
     assert_allclose(found, expected, atol=1e-7)
 

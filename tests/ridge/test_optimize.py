@@ -127,7 +127,8 @@ def test_laplace_for_the_conjugate_model_is_the_one_derived_by_hand(shape):
     assert_allclose(fit.map["variance"], B / (A + 1), rtol=1e-8)
     assert_allclose(fit.mean["variance"], B / A * np.exp(0.5 / A), rtol=1e-8)
     assert_allclose(fit.sd["coef"], np.sqrt(B / A * np.diag(inverse)), rtol=1e-8)
-    stirling = (A - 0.5) * np.log(A) - A + np.log(2 * np.pi) / 2 - special.gammaln(A)
+    marginal = A - width / 2  # integrating w out gives back d / 2 powers of the variance
+    stirling = (marginal - 0.5) * np.log(A) - A + np.log(2 * np.pi) / 2 - special.gammaln(marginal)
     assert fit.log_evidence == pytest.approx(posterior.exact().log_evidence + stirling, abs=1e-8)
 
 

@@ -18,7 +18,7 @@ import bayeslin as bl
 def brute_force_scores(posterior, X, y, rows):
     """Refit the frozen model without each row, and score that row."""
     fits = (posterior.model.condition(np.delete(X, i, 0), np.delete(y, i)).exact() for i in rows)
-    return [-fit.risk(X[[i]], y[[i]], loss="log").value for fit, i in zip(fits, rows)]
+    return [-fit.risk(X[[i]], y[[i]], loss="log").mean for fit, i in zip(fits, rows)]
 
 
 @pytest.mark.parametrize("case", KNOWN_SCALES[::7] + UNKNOWN_SCALES, ids=str)
@@ -170,7 +170,7 @@ def test_an_update_moves_neither_the_prior_nor_the_earlier_posterior():
 def test_an_update_forgets_the_refinement_of_the_earlier_rows():
     (X, y), model = make_data(TALL), bl.RidgeRegression(precision=0)
     posterior = model.condition(X[:10], y[:10], keep_rows=False).update(X[10:], y[10:])
-    assert_same_parameters(posterior.exact().map, model.condition(X, y).exact().map)
+    assert_same_parameters(posterior.exact().map, posterior.model.condition(X, y).exact().map)
 
 
 def test_what_needs_the_rows_says_so():

@@ -19,7 +19,7 @@ class Counts(dist.MultinomialProbs):
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Numeric:
         shape = self.shape(sample_shape)
         totals = jnp.broadcast_to(self.total_count, shape[:-1]).astype(self.probs.dtype)
-        return jax.random.multinomial(key, totals, self.probs, shape=shape).astype(int)
+        return jax.random.multinomial(key, totals, jnp.broadcast_to(self.probs, shape)).astype(int)
 
 
 def sample_words(site: str, y: Numeric, totals: Array, probs: Numeric) -> None:

@@ -79,8 +79,7 @@ class Basis:
         """The variance of x . coef that the data cannot reduce, at precision 1."""
         if not self.unseen or self.axes is None:
             return np.zeros(len(rows))
-        standard = times_scale(rows, self.scale)
-        return np.sum((standard - standard @ self.axes @ self.axes.T) ** 2, axis=1)
+        return np.sum(_outside(times_scale(rows, self.scale), self.axes) ** 2, axis=1)
 
     @cached_property
     def unseen_coef_variance(self) -> Array:
@@ -135,13 +134,19 @@ def factorise(
         )
         left = left @ turn
     if lever is not None and rank < len(lengths):
-        outside = standard = times_scale(lever, scale)
-        for _ in range(2):  # once more removes the rounding that the first leaves
-            outside = outside - axes @ (outside @ axes)
+        standard = times_scale(lever, scale)
+        outside = _outside(standard, axes)
         if np.linalg.norm(outside) > 8 * EPSILON * np.linalg.norm(standard):
             axes = np.column_stack([axes, outside / np.linalg.norm(outside)])
             left, singular = np.pad(left, ((0, 0), (0, 1))), np.append(singular, 0.0)
     return Factorisation(Basis(scale, axes), left, singular, rank, np.empty(0, dtype=int))
+
+
+def _outside(rows: Array, axes: Array) -> Array:
+    """The part of each row that is at right angles to the axes."""
+    for _ in range(2):  # once more removes the rounding that the first leaves
+        rows = rows - rows @ axes @ axes.T
+    return rows
 
 
 def _svd(matrix: Array) -> tuple[Array, Array, Array]:
@@ -162,7 +167,10 @@ def _graded_svd(tall: Array) -> tuple[Array, Array, Array]:
         left, singular, right = _svd(tall)
         return left, singular, right.T
     singular, left, right, work, _, _ = lapack.dgejsv(tall, joba=2, jobu=0, jobv=0, jobr=0, jobp=0)
-    return left, singular * work[0] / work[1], right
+    singular = singular * work[0] / work[1]
+    # A short direction's rounding along a long one can outweigh it, so that is taken out.
+    leaks = np.triu(right.T @ (tall.T @ left), 1) / singular[:, None]
+    return left - left @ leaks, singular, right
 
 
 def _least_norm(axes: Array, lengths: Array, dependent: Array) -> Array:

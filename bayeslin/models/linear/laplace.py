@@ -9,7 +9,7 @@ from scipy import special
 
 from bayeslin._common import LOG_2PI, Array, Parameters
 from bayeslin.errors import ImproperPosteriorError, warn
-from bayeslin.inference.optimizers import Curvature, minimise
+from bayeslin.inference.optimizers import minimise
 from bayeslin.models.linear.objective import LinearObjective
 from bayeslin.models.linear.space import WeightSpace
 from bayeslin.results.mixture import normal_log_density
@@ -42,7 +42,7 @@ class LinearLaplace(Solution):
         path = minimise(objective)
         mode_path = minimise(without_jacobian) if scales.unknown else path
         centre = path.vectors[-1]
-        curvature = Curvature(objective.hessian(centre))
+        curvature = objective.curvature(centre)
         if curvature.damped:
             raise ImproperPosteriorError(
                 "The log density is not curved downwards at the point found, so no Gaussian fits "

@@ -15,11 +15,13 @@ from bayeslin._common import LOG_2PI, Array, Parameters
 from bayeslin._limits import require_memory
 from bayeslin.errors import DataError
 from bayeslin.inference.objective import Objective
+from bayeslin.inference.optimizers import Curvature
 from bayeslin.inference.scalar_search import climb, derivatives
 from bayeslin.models.linear.scales import Scales
 from bayeslin.models.linear.space import WeightSpace
 
 MOST_DENSE = 4_000  # parameters, beyond which a rough Hessian is only a diagonal
+LONG_LEVER = 1e3  # its square is the accuracy that forming the Hessian would lose
 NEWTON_WORK = 1e8  # multiplications in one Hessian, beyond which L-BFGS is the quicker
 
 
@@ -120,12 +122,25 @@ class LinearObjective(Objective):
         what = f"Factorising a dense Hessian of {self.size:,} parameters"
         require_memory(4 * self.size**2, what, remedy)
 
-    def hessian(self, vector: Array, every: int = 1) -> Array:
+    def curvature(self, vector: Array) -> Curvature:
+        """The Hessian, factorised. A column far from 0 gives the intercept's prior a long lever."""
+        point = self._split(vector)[1]
+        weight = float(self.scales.precision(point)) if self.space.tied else 1.0
+        levers = np.kron(np.eye(self.space.shape[0]), weight**0.5 * self.space.gap[0])
+        if np.abs(self.space.gap[0][1:]).max(initial=0) > LONG_LEVER * self.space.gap[0][:1].sum():
+            rest = Curvature(self.hessian(vector, with_level=False))
+            if not rest.damped:
+                rest.add_rows(np.pad(levers, ((0, 0), (0, len(point)))))
+                return rest
+        return Curvature(self.hessian(vector))
+
+    def hessian(self, vector: Array, every: int = 1, with_level: bool = True) -> Array:
         self.require_room_for_hessian()
         theta, point = self._split(vector)
         factors, first, second = self._factor_derivatives(point)
         hessian, width = factors[0] * self.likelihood.hessian(theta, every), theta.shape[1]
-        prior = self.prior_curvature(factors[1])
+        prior = np.diag(factors[1] * self.space.penalised)
+        prior = self.prior_curvature(factors[1]) if with_level else prior
         for row in range(len(theta)):
             hessian[row * width : (row + 1) * width, row * width : (row + 1) * width] += prior
         if not len(point):

@@ -186,7 +186,8 @@ class LogisticProblem(LinearProblem):
         """The MAP, sought from this row of parameters, so that it is a check on `optimize`."""
         objective = self.objective()
         start = objective.vector({site: rows[0] for site, rows in point.items()})
-        objective.starts = [start, *objective.starts]
+        # Only a learned precision can make a second mode, which the usual starts must then find.
+        objective.starts = [start, *(objective.starts if self.scales.unknown else ())]
         found = objective.parameters(minimise(objective).vectors[-1:])
         return {site: rows[0] for site, rows in found.items()}
 

@@ -79,7 +79,7 @@ def whiten(objective: LinearObjective, scales: Scales) -> tuple[Whitening, float
     if scales.learned is None:
         mode = minimise(objective, tol=1e-2).vectors[-1]
         dense = objective.size <= MOST_DENSE
-        curvature = Curvature(objective.hessian(mode) if dense else objective.rough_hessian(mode))
+        curvature = objective.curvature(mode) if dense else Curvature(objective.rough_hessian(mode))
         root = curvature.colour(np.eye(objective.size)) if dense else 1 / curvature.scale
         pull = (
             mode * curvature.scale
@@ -110,7 +110,7 @@ def whiten(objective: LinearObjective, scales: Scales) -> tuple[Whitening, float
 def quadratic_model(objective: LinearObjective, mode: Array) -> tuple[Whitening, float, Any]:
     """The rotation at this mode, its log volume, and the evidence for lambda that it implies."""
     space, strength = objective.space, objective.scales.strength
-    curvature = Curvature(objective.hessian(mode))
+    curvature = objective.curvature(mode)
     root = curvature.colour(np.eye(objective.size))
     pattern = np.kron(np.eye(space.shape[0]), objective.prior_curvature(1.0, own=0.0))
     prior, turn = np.linalg.eigh(root.T @ pattern @ root)
@@ -138,6 +138,8 @@ def whitened_density(objective: LinearObjective, scales: Scales, rows: Any) -> D
     constant += count * space.prior.proper_intercept * np.log(space.prior.level_scale)
     if scales.learned is None and tied_count:
         constant -= tied_count * np.log(scales.strength) / 2
+    if scales.flat:  # a proper prior's density cancels this part of the Jacobian
+        constant -= count * np.log(space.basis.scale).sum()
     contrasts = space.contrasts if space.classes else None
     scalars = (np.array(float(one)) for one in (space.gap[1], space.tied, constant))
     return Density(whitening, scales, rows, contrasts, space.penalised, space.gap[0], *scalars)

@@ -57,7 +57,7 @@ class NaiveBayes(Model):
         chosen = (
             self.families.values()
             if isinstance(self.families, dict)
-            else [self.families or Gaussian()]
+            else [Gaussian() if self.families is None else self.families]
         )
         for family in chosen:
             if not isinstance(family, ExponentialFamily):
@@ -117,7 +117,9 @@ class NaiveBayes(Model):
             )
         family = self.families or Gaussian()
         plain = isinstance(family, ExponentialFamily) and not isinstance(family, Categorical)
-        shape = np.shape(values.get(f"{family.name}_{family.parameters[0]}", 0)) if plain else ()
+        shape: Any = (
+            np.shape(values.get(f"{family.name}_{family.parameters[0]}", 0)) if plain else ()
+        )
         if len(shape) != 2:
             raise DataError(
                 "This model has seen no data, so its classes and columns are unknown. Simulate "

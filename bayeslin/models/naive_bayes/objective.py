@@ -5,13 +5,12 @@ from typing import Any
 
 import jax
 import numpy as np
-from numpyro.infer.util import log_density
 
 from bayeslin._common import Array, Numeric, Parameters
 from bayeslin._limits import require_memory
 from bayeslin.errors import DataError
 from bayeslin.inference.objective import Descent, Objective
-from bayeslin.inference.programs import Program
+from bayeslin.inference.programs import Program, log_joint
 from bayeslin.inference.runtime import float64
 from bayeslin.models.naive_bayes.scalars import Scalars
 
@@ -32,7 +31,7 @@ class ProgramObjective(Objective):
         self.is_curved = np.arange(self.size) < pooled.curved
 
         def energy(vector: Numeric) -> Numeric:
-            return -log_density(program, (), {}, pooled.parameters(vector, hold=True))[0]
+            return -log_joint(program, pooled.parameters(vector, hold=True))
 
         def with_products(vector: Numeric, direction: Numeric) -> Any:
             return jax.jvp(jax.value_and_grad(energy), (vector,), (direction,))

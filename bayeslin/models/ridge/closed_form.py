@@ -58,7 +58,6 @@ class Conditional:
         self.data, self.variance, self.precision = data, variance, precision
         self.penalty = (variance * precision)[..., None]
         self.inverse = 1 / (data.singular**2 + self.penalty)
-        self.xp = namespace(variance, data.singular)
 
     @cached_property
     def mean(self) -> Numeric:
@@ -84,7 +83,7 @@ class Conditional:
 
     def log_evidence(self) -> Numeric:
         """log p(y | sigma, lambda): the weights integrated out."""
-        data, log = self.data, self.xp.log
+        data, log = self.data, namespace(self.variance, self.data.singular).log
         shrinkage = self.spread if data.flat else self.penalty * self.inverse
         twice = log(shrinkage).sum(-1) - data.count * (LOG_2PI + log(self.variance)) - self.misfit
         twice += len(data.singular) * LOG_2PI * data.flat

@@ -30,7 +30,8 @@ def most_evident_scales(marginal: Marginal) -> tuple[float, float, float]:
     highest = float(log_evidence(point[None])[0])
     level = log_evidence(point + np.kron(np.eye(len(point)), [[-NUDGE], [NUDGE]])) > highest - 1e-6
     if level.any():
-        axis, upwards = divmod(int(level.argmax()), 2)
+        axis = int(level.argmax()) // 2
+        upwards = point[axis] > search.guess[axis]
         warn(
             f"The evidence keeps rising as {free.unknown[axis].site} goes to "
             f"{'infinity' if upwards else 0}, so the value found only stands for that limit. "

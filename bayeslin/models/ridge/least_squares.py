@@ -27,7 +27,7 @@ class Refinement(NamedTuple):
 
     weights: Array  # the intercept, 0 if there is none, and then coef
     residual: float
-    axes: Array  # V
+    axes: Array | None  # V
 
     def corrected(self, root: Array) -> Array:
         """A root of [X y] whose last column is free of the rounding in `root`'s."""

@@ -25,14 +25,15 @@ if TYPE_CHECKING:
     from bayeslin.models.ridge.problem import RidgeProblem
 
 ROUNDING = 1e-9  # a leverage within this of 1 has too few digits left
-OFF_GRID = 6.0  # in log density below the peak
+OFF_GRID, FRINGE = 6.0, 27.0  # in log density below the peak
+FRINGE_SHARE = 1e-7  # with more of its mass at the grid's fringe, a row is refitted
 
 
 def _held_out(problem: "RidgeProblem", given: Conditional, rows: Rows) -> tuple[Array, Array]:
     """r / (1 - h) and 1 - h, as scales x rows; NaN where only a refit can tell."""
     data, first = given.data, problem.space.first
     design, offset = problem.space.design(rows.X)
-    design = design[:, first:]
+    design = design[:, first:] * (data.singular > 0)  # elsewhere a training row has only rounding
     left = design / np.where(data.singular > 0, data.singular, np.inf)  # the rows of U
     squares, shrinkage = left**2, given.penalty * given.inverse
     residuals, room = (shrinkage * data.projected) @ left.T, shrinkage @ squares.T
@@ -58,7 +59,7 @@ def log_scores(problem: "RidgeProblem", grid: Quadrature) -> Array:
     Its reciprocal is the posterior mean of 1 / p(y_i | the other rows, the scales).
     """
     rows, given = problem.rows, problem.marginal.given(grid.nodes)
-    scores = np.empty(len(rows))
+    scores, fringe = np.empty(len(rows)), grid.log_weights < grid.log_weights.max() - FRINGE
     for some in blocks(len(rows), len(grid.nodes) + rows.X.shape[1]):
         errors, room = _held_out(problem, given, rows[some])
         lost = np.isnan(room)
@@ -66,8 +67,12 @@ def log_scores(problem: "RidgeProblem", grid: Quadrature) -> Array:
         terms = np.where(lost, -np.inf, grid.log_weights[:, None] - densities)
         # Without an outlier, sigma's posterior can lie off the grid that was built with it.
         off_grid = grid.log_weights[terms.argmax(axis=0)] < grid.log_weights.max() - OFF_GRID
-        doubtful = off_grid | (grid.weights @ lost > ROUNDING)
-        scores[some] = np.where(doubtful, np.nan, -special.logsumexp(terms, axis=0))
+        total = special.logsumexp(terms, axis=0)
+        with np.errstate(invalid="ignore"):
+            cut_off = np.exp(terms[fringe] - total).sum(axis=0) > FRINGE_SHARE
+        scores[some] = np.where(
+            off_grid | cut_off | (grid.weights @ lost > ROUNDING), np.nan, -total
+        )
     return scores
 
 
