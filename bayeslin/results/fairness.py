@@ -6,6 +6,7 @@ import numpy as np
 
 from bayeslin._common import Array
 from bayeslin.results import prediction
+from bayeslin.results.display import counted
 
 if TYPE_CHECKING:
     from bayeslin.results.fit import Fit
@@ -55,5 +56,5 @@ def _predictions(plug_in: "Fit", full: "Fit") -> tuple[bool, str]:
     gap, changed = float(np.abs(a - b).max()), int(np.sum(a.argmax(axis=1) != b.argmax(axis=1)))
     return gap <= FAIR_PROBABILITY, (
         f"{where}, plug-in and averaged probabilities differ by up to {gap:.3f}, and "
-        f"{changed} label(s) change."
+        f"their labels in {counted(changed, 'row')}."
     )

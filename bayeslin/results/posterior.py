@@ -132,7 +132,7 @@ class Posterior:
         return Posterior(self.model._frozen_as(problem), problem, self._dropped + more.dropped)
 
     def _notes(self) -> list[str]:
-        dropped = [f"{self._dropped:,} row(s) with a missing value were dropped."]
+        dropped = [f"Dropped for a missing value: {counted(self._dropped, 'row')}."]
         return dropped * bool(self._dropped) + self._problem.notes()
 
     def _title(self) -> str:

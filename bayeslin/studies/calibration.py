@@ -18,6 +18,7 @@ from bayeslin.data.arguments import check_choice, check_count
 from bayeslin.data.layout import Rows
 from bayeslin.errors import DataError, DiagnosticWarning
 from bayeslin.results import simulation
+from bayeslin.results.display import counted
 from bayeslin.results.fit import Fit
 from bayeslin.results.posterior import Posterior
 from bayeslin.studies.path import problem_of
@@ -76,7 +77,7 @@ class Calibration:
         doubtful = f" {self.unconverged} fit(s) did not converge." * bool(self.unconverged)
         return (
             f"{verdict} in {len(self.ranks):,} simulations: p = {self.p_value:.2g}, allowing for "
-            f"{self.ranks.shape[1]} parameter(s). The least uniform is "
+            f"{counted(self.ranks.shape[1], 'parameter')}. The least uniform is "
             f"{self.p_values.idxmin()}.{doubtful}"
         )
 

@@ -45,9 +45,9 @@ assert_allclose(bl.regularization_path(posterior, [a]).effective_df, fractions.s
 # %% [markdown]
 # ## Exercise 3
 #
-# Next to nothing is gained. Each $s_j^2$ grows in proportion to the number of rows, and the
-# variance of least squares along $u_j$'s direction is $\sigma^2 / s_j^2$. With seven times the rows
-# there is little noise left in the weights for a prior to remove.
+# Nothing is gained: on these 92 patients ridge even does a little worse. Each $s_j^2$ grows in
+# proportion to the number of rows, and the variance of least squares along $u_j$'s direction is
+# $\sigma^2 / s_j^2$. With seven times the rows there is little noise left for a prior to remove.
 
 # %%
 standardised = (features - features[:350].mean()) / features[:350].std(ddof=0)
@@ -64,4 +64,4 @@ print(f"penalty {chosen:.2f}: test risk {ridge:,.0f}, against {plain:,.0f} for l
 reference = RidgeCV(alphas=penalties).fit(*train)
 assert_allclose(chosen, reference.alpha_)
 assert_allclose(ridge, np.mean((test[1] - reference.predict(test[0])) ** 2))
-assert abs(ridge / plain - 1) < 0.01
+assert ridge > plain

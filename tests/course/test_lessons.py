@@ -74,7 +74,7 @@ def test_the_main_job_agrees_for_all_three_models(tmp_path):
 @pytest.mark.slow
 def test_the_two_limits_meet_only_under_independence(tmp_path):
     printed = run_script(EXAMPLES / "two_limits.py", tmp_path, "--figure", "limits.png")
-    errors = [list(map(float, re.findall(r"0\.\d+", line))) for line in printed.splitlines()]
+    errors = [list(map(float, re.findall(r"0\.\d{3}", line))) for line in printed.splitlines()]
     # Each line has the two limits in theory, and then as measured, with an error near 0.002.
     for *theory, bayes, logistic in errors:
         assert [bayes, logistic] == pytest.approx(theory, abs=0.008)

@@ -78,7 +78,7 @@ def test_a_null_of_any_type_is_counted_and_can_be_dropped(frame, column, library
     fit, kept = RIDGE.condition(X, frame.y, missing="drop").exact(), frame.drop([5, 9])
     assert_same_parameters(fit.map, RIDGE.condition(kept[COLUMNS], kept.y).exact().map)
     for text in (repr(fit), repr(fit.posterior)):
-        assert "2 row(s) with a missing value were dropped" in text
+        assert "Dropped for a missing value: 2 rows" in text
 
 
 def test_nan_in_polars_is_missing_too():

@@ -145,3 +145,14 @@ def test_laplaces_draws_match_its_moments_and_intervals(case):
     y = line + sigma * np.random.default_rng(1).standard_normal(line.shape)
     below = np.mean(y < fit.predict_interval(new, prob=0.8)[:, 1], axis=0)
     assert_allclose(below, 0.9, atol=4.5 * np.sqrt(0.09 / count))
+
+
+@SECOND_ORDER
+@pytest.mark.parametrize(("low", "high", "bound"), [(0.0, 20.0, 20.0), (90.0, 120.0, 90.0)])
+def test_a_mode_on_a_bound_of_sigmas_prior(method, low, high, bound):
+    X, y = load_diabetes(return_X_y=True)  # the residual sd is about 54
+    fit = bl.RidgeRegression(sigma=dist.Uniform(low, high)).condition(X, y).optimize(method)
+    at_bound = bl.RidgeRegression(sigma=bound).condition(X, y).exact()
+    assert fit.converged
+    assert_allclose(fit.map["sigma"], bound, rtol=1e-7)
+    assert_allclose(fit.map["coef"], at_bound.map["coef"], rtol=1e-7)

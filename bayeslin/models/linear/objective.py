@@ -110,7 +110,13 @@ class LinearObjective(Objective):
     def value_and_gradient(self, vector: Array) -> tuple[float, Array]:
         theta, point = self._split(vector)
         (terms, slopes), (factors, first, _) = self._terms(theta), self._factor_derivatives(point)
-        return float(factors @ terms), np.concatenate([factors @ slopes, first @ terms])
+        in_scales = first @ terms * ~self._held(point, first @ terms)
+        return float(factors @ terms), np.concatenate([factors @ slopes, in_scales])
+
+    def _held(self, point: Array, gradient: Array) -> Array:
+        """Which scales press on a bound of their prior. A coordinate would run on for ever."""
+        arrived = [prior.at_bound(at) for prior, at in zip(self.scales.unknown, point)]
+        return np.array(arrived, dtype=bool) & (gradient * point <= 0)
 
     def prior_curvature(self, precision: float, own: float = 1.0) -> Array:
         """The prior's Hessian in one row of theta; `own` weights an untied intercept's part."""
@@ -146,7 +152,10 @@ class LinearObjective(Objective):
         if not len(point):
             return hessian
         terms, slopes = self._terms(theta)
-        return np.block([[hessian, (first @ slopes).T], [first @ slopes, second @ terms]])
+        free = ~self._held(point, first @ terms)
+        across = first @ slopes * free[:, None]
+        within = second @ terms * np.outer(free, free) + np.diag(~free)
+        return np.block([[hessian, across.T], [across, within]])
 
     def rough_hessian(self, vector: Array) -> Array:
         rows, size = len(self.likelihood.design), self.space.size

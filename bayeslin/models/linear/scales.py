@@ -73,6 +73,11 @@ class ScalePrior:
         share = (value - self.low) / (self.high - self.low)
         return float(np.log(share / (1 - share))) if 0 < share < 1 else 0.0
 
+    def at_bound(self, coordinate: float) -> bool:
+        """Whether the value equals a bound other than 0, to eight digits."""
+        value = self.value(coordinate)
+        return any(abs(value - bound) < 1e-8 * bound for bound in (self.low, self.high) if bound)
+
     def log_jacobian(self, coordinate: Numeric) -> Numeric:
         if self.high is None:
             return coordinate
