@@ -14,6 +14,7 @@ from scipy import linalg
 from bayeslin._common import EPSILON, Array
 from bayeslin.errors import ConvergenceError
 from bayeslin.inference.objective import Descent, Objective, Path, Recorder
+from bayeslin.inference.runtime import single_threaded_blas
 
 TOLERANCE = 1e-9
 MAX_ITERATIONS = {"newton": 500, "lbfgs": 5_000, "gradient_descent": 20_000}
@@ -126,6 +127,7 @@ def _trial_steps(
         yield objective.shortened(-Curvature(hessian + damping * usual).solve(gradient))
 
 
+@single_threaded_blas()  # NumPy and SciPy each have BLAS threads, which would spin in turn
 def lbfgs(objective: Objective, start: Array, max_iter: int, tol: float) -> Path:
     """SciPy's L-BFGS, in units of a rough Hessian that is renewed between rounds."""
     record = Recorder()

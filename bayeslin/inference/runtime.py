@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -84,7 +85,9 @@ def in_threads(function: Callable[[Any], Result], items: Iterable[Any]) -> list[
         return [function(items[0])]
     pool = ThreadPoolExecutor(cores())
     try:
-        return list(pool.map(function, items))
+        # NumPy's error state is a context variable, which a new thread does not inherit.
+        futures = [pool.submit(copy_context().run, function, item) for item in items]
+        return [future.result() for future in futures]
     finally:
         pool.shutdown(cancel_futures=True)  # so that Ctrl-C does not wait for the queue
 

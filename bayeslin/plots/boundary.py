@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from bayeslin._common import Array, listing
 from bayeslin.errors import DataError
@@ -127,7 +127,7 @@ def _name_regions(ax: Any, across: Array, up: Array, chosen: Array, classes: tup
     if min(chosen.shape) < GRID // 2:
         return  # the cells of levels and counts hold the data's markers
     for code in np.unique(chosen):
-        depth = ndimage.distance_transform_edt(np.pad(chosen == code, 1))[1:-1, 1:-1]
+        depth = scipy.ndimage.distance_transform_edt(np.pad(chosen == code, 1))[1:-1, 1:-1]
         deep = np.argwhere(depth >= min(depth.max(), GRID / 9))
         # Of the places with room, the furthest from the middle, where the data is.
         row, column = deep[np.linalg.norm(deep - np.divide(chosen.shape, 2), axis=1).argmax()]

@@ -6,7 +6,7 @@ import itertools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from bayeslin._common import Array, Parameters
 from bayeslin.errors import DataError, ImproperPosteriorError
@@ -112,5 +112,5 @@ def _draw_marginal(ax: Any, key: str, fit: "Fit", entry: Entry, grid: Array, dra
         step = grid[1] - grid[0]
         counts = _histogram(draws, np.append(grid, grid[-1] + step) - step / 2)
         width = np.ptp(np.quantile(draws, [0.25, 0.75])) * 0.8 * len(draws) ** -0.2  # Silverman's
-        density = ndimage.gaussian_filter1d(counts, max(width / step, 1.0), mode="nearest")
+        density = scipy.ndimage.gaussian_filter1d(counts, max(width / step, 1.0), mode="nearest")
     ax.plot(grid, density, label=label, **look)

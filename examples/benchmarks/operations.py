@@ -16,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import psutil
 import workloads
+from threadpoolctl import threadpool_limits
 from workloads import synthetic
 
 import bayeslin as bl
@@ -112,11 +113,14 @@ def logistic_map():
         for tol in 10.0 ** -np.arange(5, 13):  # the loosest tolerance that is about as accurate
             peer = LogisticRegression(solver=solver, tol=tol)
             if np.abs(peer.fit(X, y).coef_[0] - truth).max() <= max(error, 1e-6):
-                times[solver] = seconds(lambda peer=peer: peer.fit(X, y))
+                for threads in (1, 2):
+                    with threadpool_limits(threads):
+                        taken = seconds(lambda peer=peer: peer.fit(X, y), 5)
+                    times[f"{solver} on {threads} BLAS threads"] = taken
                 break
     best = min(times, key=times.get)
     for tol in (1e-4, None):
-        taken = seconds(lambda tol=tol: model.condition(X, y).optimize(tol=tol))
+        taken = seconds(lambda tol=tol: model.condition(X, y).optimize(tol=tol), 5)
         report(
             f"logistic optimize(tol={tol}), 100,000 x 100", taken, times[best], f"{best} to 1e-6"
         )

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import linalg
 
 from bayeslin._common import Array, Parameters
+from bayeslin._limits import blocks
 from bayeslin._records import record
 from bayeslin.models.linear.basis import Basis, times_scale
 from bayeslin.models.linear.prior import LinearPrior
@@ -93,12 +94,13 @@ class WeightSpace:
 
     def design(self, X: Array) -> tuple[Array, Array]:
         """Z and an offset, with which the linear predictor is offset + Z @ theta."""
-        design = np.empty((len(X), self.shape[1]))
-        design[:, : self.first] = 1.0
-        centred = X - self.origin
-        design[:, self.first :] = self.basis.project(centred)
-        unshifted = self.classes or not self.prior.loc.any()
-        return design, np.zeros(len(X)) if unshifted else centred @ self.prior.loc
+        design, offset = np.empty((len(X), self.shape[1])), np.zeros(len(X))
+        for rows in blocks(len(X), min(8 * X.shape[1], 2_000)):
+            centred = X[rows] - self.origin
+            design[rows, : self.first], design[rows, self.first :] = 1, self.basis.project(centred)
+            if not self.classes and self.prior.loc.any():
+                offset[rows] = centred @ self.prior.loc
+        return design, offset
 
     def parameters(
         self, theta: Array, sd: Array | None = None, free: Array | None = None, shift: bool = True

@@ -3,14 +3,20 @@
 gradient = X'(p - y),    Hessian = X' diag(p (1 - p)) X
 """
 
+from abc import abstractmethod
+from functools import partial
+
 import numpy as np
 from scipy import special
 
 from bayeslin._common import Array
 from bayeslin._limits import blocks
 from bayeslin.data.layout import Rows
+from bayeslin.inference.runtime import in_threads, single_threaded_blas
 from bayeslin.models.linear.objective import Likelihood
 from bayeslin.models.linear.space import WeightSpace
+
+ALL = slice(None)
 
 
 def log_ways(rows: Rows) -> Array | float:
@@ -33,29 +39,44 @@ def weighted_gram(design: Array, weights: Array) -> Array:
     return gram
 
 
-class Sigmoid(Likelihood):
+class RowLikelihood(Likelihood):
+    """A loss that is a sum over rows."""
+
     noisy_rows = 0
 
+    @abstractmethod
+    def _block_loss(self, theta: Array, rows: slice) -> tuple[float, Array]: ...
+
+    def loss(self, theta: Array) -> tuple[float, Array]:
+        """By blocks, so that the gradient finds in the cache the rows that the logits read."""
+        parts = list(blocks(*self.design.shape))
+        with single_threaded_blas(len(parts) > 1):
+            values, gradients = zip(*in_threads(partial(self._block_loss, theta), parts))
+        return sum(values), sum(gradients)
+
+
+class Sigmoid(RowLikelihood):
     def __init__(self, space: WeightSpace, rows: Rows) -> None:
         self.design, self.offset = space.design(rows.X)
         self.trials = np.ones(len(rows)) if rows.trials is None else rows.trials
         self.successes, self.failures = rows.y.astype(float), self.trials - rows.y
         self.constant, self.most_weight = -float(np.sum(log_ways(rows))), self.trials / 4
 
-    def logits(self, theta: Array, every: int = 1) -> Array:
-        return self.offset[::every] + self.design[::every] @ theta[0]
+    def logits(self, theta: Array, rows: slice = ALL) -> Array:
+        return self.offset[rows] + self.design[rows] @ theta[0]
 
-    def loss(self, theta: Array) -> tuple[float, Array]:
-        logits = self.logits(theta)
+    def _block_loss(self, theta: Array, rows: slice) -> tuple[float, Array]:
+        logits, trials = self.logits(theta, rows), self.trials[rows]
         odds, positive = np.exp(-np.abs(logits)), logits > 0
         # Written in the less likely outcome, so that nothing cancels when a row is nearly certain.
-        unlikely = np.where(positive, self.failures, self.successes)
-        value = self.trials @ np.log1p(odds) + unlikely @ np.abs(logits)
-        excess = unlikely - self.trials * odds / (1 + odds)
-        return value, (np.where(positive, excess, -excess) @ self.design)[None]
+        unlikely = np.where(positive, self.failures[rows], self.successes[rows])
+        value = trials @ np.log1p(odds) + unlikely @ np.abs(logits)
+        excess = unlikely - trials * odds / (1 + odds)
+        # For so short a result, `@` would hold the interpreter's lock, and `dot` does not.
+        return value, np.where(positive, excess, -excess).dot(self.design[rows])[None]
 
     def _weights(self, theta: Array, every: int = 1) -> Array:
-        odds = np.exp(-np.abs(self.logits(theta, every)))
+        odds = np.exp(-np.abs(self.logits(theta, np.s_[::every])))
         return every * self.trials[::every] * odds / (1 + odds) ** 2
 
     def hessian(self, theta: Array, every: int = 1) -> Array:
@@ -83,28 +104,28 @@ class Sigmoid(Likelihood):
         return float((self.constant - total) / len(logits))
 
 
-class Softmax(Likelihood):
-    noisy_rows, constant, most_weight = 0, 0.0, 0.5
+class Softmax(RowLikelihood):
+    constant, most_weight = 0.0, 0.5
 
     def __init__(self, space: WeightSpace, rows: Rows) -> None:
         self.design, self.contrasts = space.design(rows.X)[0], space.contrasts
         self.observed = rows.y == np.arange(space.classes)[:, None]  # classes x rows
 
-    def _log_probabilities(self, theta: Array, every: int = 1) -> Array:
-        return special.log_softmax(self.contrasts @ theta @ self.design[::every].T, axis=0)
+    def _log_probabilities(self, theta: Array, rows: slice = ALL) -> Array:
+        return special.log_softmax(self.contrasts @ theta @ self.design[rows].T, axis=0)
 
-    def loss(self, theta: Array) -> tuple[float, Array]:
-        logs = self._log_probabilities(theta)
-        others = np.where(self.observed, 0.0, np.exp(logs))
-        excess = others - self.observed * others.sum(axis=0)
-        return -float(logs.sum(where=self.observed)), self.contrasts.T @ (excess @ self.design)
+    def _block_loss(self, theta: Array, rows: slice) -> tuple[float, Array]:
+        logs, observed = self._log_probabilities(theta, rows), self.observed[:, rows]
+        others = np.where(observed, 0.0, np.exp(logs))
+        excess = others - observed * others.sum(axis=0)
+        return -float(logs.sum(where=observed)), self.contrasts.T @ (excess @ self.design[rows])
 
     def hessian(self, theta: Array, every: int = 1) -> Array:
         """Classes k and l share the block -Z' diag(p_k p_l) Z.
 
         A class's own block is minus the sum of its others, which avoids the rounding in 1 - p.
         """
-        p, design = np.exp(self._log_probabilities(theta, every)).T, self.design[::every]
+        p, design = np.exp(self._log_probabilities(theta, np.s_[::every])).T, self.design[::every]
         classes, width = p.shape[1], design.shape[1]
         shared = np.zeros((classes * width,) * 2)
         for rows in blocks(len(design), min(len(shared), 200)):
