@@ -118,7 +118,8 @@ def stan(kind):
         data["y"] = y if kind in ("ridge", "logistic") else y + 1
         with tempfile.TemporaryDirectory() as output:
             options = {"iter_warmup": WARMUP, "iter_sampling": DRAWS, "show_progress": False}
-            fit = model.sample(data, CHAINS, CHAINS, seed=seed + 1, output_dir=output, **options)
+            options |= {"chains": CHAINS, "parallel_chains": CHAINS, "output_dir": output}
+            fit = model.sample(data, seed=seed + 1, **options)
             return fit.stan_variable("coef").reshape(CHAINS, DRAWS, -1)
 
     return run
