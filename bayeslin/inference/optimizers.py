@@ -4,12 +4,14 @@ Newton and L-BFGS measure the gradient g in units of the curvature H, as sqrt(g'
 the distance to the mode in posterior sds, whatever the units of the columns.
 """
 
+import statistics
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg import lapack
 
 from bayeslin._common import EPSILON, Array
 from bayeslin.errors import ConvergenceError
@@ -28,14 +30,16 @@ class Curvature:
         diagonal = hessian if hessian.ndim == 1 else np.diag(hessian)
         self.scale = np.sqrt(np.maximum(np.abs(diagonal), 1e-200))
         self.damped, self.root = bool(np.any(diagonal < 0)), None
-        if hessian.ndim == 2:
+        if hessian.ndim == 2 and hessian.size:
             scaled, damping = hessian / self.scale / self.scale[:, None], 0.0
-            while self.root is None:
-                try:
-                    self.root = linalg.cholesky(scaled + damping * np.eye(len(scaled)), lower=True)
-                except linalg.LinAlgError:
-                    damping = max(10 * damping, 1e-12)
-                    self.damped = self.damped or damping > 1e-8
+            # LAPACK itself: on small problems SciPy's wrappers cost more than the arithmetic.
+            self.root, failed = lapack.dpotrf(np.asarray_chkfinite(scaled), lower=True)
+            while failed:
+                damping = max(10 * damping, 1e-12)
+                self.root, failed = lapack.dpotrf(
+                    scaled + damping * np.eye(len(scaled)), lower=True
+                )
+            self.damped = self.damped or damping > 1e-8
 
     def add_rows(self, rows: Array) -> None:
         """H + rows' rows, without the squares that would drown H if the rows are very long."""
@@ -45,11 +49,11 @@ class Curvature:
     def whiten(self, gradient: Array) -> Array:
         """L^-1 g."""
         scaled = gradient / self.scale
-        return scaled if self.root is None else self._solve(scaled, "N")
+        return scaled if self.root is None else self._solve(scaled, transposed=False)
 
     def colour(self, white: Array) -> Array:
         """L^-T z, for a vector or for each column of a matrix."""
-        solved = white if self.root is None else self._solve(white, "T")
+        solved = white if self.root is None else self._solve(white, transposed=True)
         return (solved.T / self.scale).T
 
     def solve(self, gradient: Array) -> Array:
@@ -60,8 +64,8 @@ class Curvature:
         """sqrt(g' H^-1 g)."""
         return float(linalg.norm(self.whiten(gradient), check_finite=False))
 
-    def _solve(self, right: Array, trans: str) -> Array:
-        return linalg.solve_triangular(self.root, right, trans, lower=True, check_finite=False)
+    def _solve(self, right: Array, transposed: bool) -> Array:
+        return lapack.dtrtrs(self.root, right, lower=True, trans=transposed)[0]
 
     def goal(self, vector: Array, tol: float) -> float:
         """The distance to aim for: `tol` sds, or less if most entries are smaller than one sd.
@@ -69,7 +73,7 @@ class Curvature:
         No goal is below the distance that rounding the vector to float64 already leaves.
         """
         sizes = np.abs(self.scale * vector)
-        typical = float(np.clip(np.median(sizes), 1e-6, 1.0)) if len(sizes) else 1.0
+        typical = min(max(statistics.median(sizes.tolist() or [1.0]), 1e-6), 1.0)
         return max(tol * typical, 16 * EPSILON * float(np.linalg.norm(sizes)))
 
 

@@ -32,14 +32,16 @@ def main():
     given = parser.parse_args()
     prepare = engines.PEERS.get(given.engine, partial(engines.bayeslin, cache=given.cache))
     run = prepare(workloads.WORKLOADS[given.workload].kind)
-    sets = workloads.load(given.workload, given.calls)
+    sets = workloads.load(given.workload, workloads.DATA_SETS)
     print(json.dumps({"ready": True}), flush=True)
-    for call, (X, y) in enumerate(sets):
+    for call in range(given.calls):
+        X, y = sets[call % len(sets)]
         began = time.perf_counter()
         draws = run(X, y, 100 * given.seed + call)
         seconds = time.perf_counter() - began
         draws = draws.reshape(*draws.shape[:2], -1)
-        result = {"call": call, "seconds": seconds, "ess": smallest_ess(draws)}
+        result = {"call": call, "engine": given.engine, "seconds": seconds}
+        result["ess"] = smallest_ess(draws)
         result |= {"mean": draws.mean(axis=(0, 1)).tolist(), "sd": draws.std(axis=(0, 1)).tolist()}
         print(json.dumps(result), flush=True)
         del draws

@@ -82,16 +82,17 @@ def measure(name, given):
 
 
 def mark_correct(name, calls):
-    """Check against exact() or, for logistic regression, the median of the other runs."""
+    """Check against exact() or, for logistic regression, the median of other samplers."""
     kind = workloads.WORKLOADS[name].kind
-    for index, (X, y) in enumerate(workloads.load(name, 1 + max(one["call"] for one in calls))):
-        same_data, exact = [call for call in calls if call["call"] == index], None
+    for index, (X, y) in enumerate(workloads.load(name, workloads.DATA_SETS)):
+        same_data = [call for call in calls if call["call"] % workloads.DATA_SETS == index]
+        exact = None
         if kind not in ("logistic", "softmax"):
             exact = workloads.model(kind).condition(X, y).exact()
             site = workloads.SCORED_SITE.get(kind, "coef")
             mean, sd, other_ess = exact.mean[site].ravel(), exact.sd[site].ravel(), np.inf
         for call in same_data:
-            others = [other for other in same_data if other is not call]
+            others = [other for other in same_data if other["engine"] != call["engine"]]
             if exact is None and not others:
                 call["correct"] = None
                 continue

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+DATA_SETS = 2  # calls take them in turn, so that each has new data that a peer has sampled too
+
 
 class Workload(NamedTuple):
     kind: str

@@ -9,7 +9,6 @@ import numpy as np
 from scipy import special
 
 from bayeslin._common import Array, Parameters, listing
-from bayeslin._records import record
 from bayeslin.data.layout import Rows
 from bayeslin.data.response import as_numbers, check_counts, read_vector
 from bayeslin.errors import DataError, ImproperPosteriorError, NoExactSolutionError
@@ -42,7 +41,6 @@ ROTATION_WORK = 3e7  # multiplications, beyond which a tall X is not worth facto
 MOST_WIDE_ROWS = 2_000
 
 
-@record("logistic_problem")
 @dataclass(frozen=True, eq=False)
 class LogisticProblem(LinearProblem):
     def describe(self) -> list[str]:

@@ -12,7 +12,6 @@ from scipy import sparse, special
 
 from bayeslin._common import Array, Matrix, Parameters, listing
 from bayeslin._limits import TooLargeError
-from bayeslin._records import record
 from bayeslin.data.layout import Layout, Rows
 from bayeslin.data.table import Table
 from bayeslin.errors import ImproperPosteriorError
@@ -36,7 +35,6 @@ from bayeslin.results.problem import ALL_MOMENTS, Problem, Site
 MOST_APPROXIMATED = 100_000  # parameters, for NUTS and Laplace
 
 
-@record("naive_bayes_problem")
 @dataclass(frozen=True, eq=False)
 class NaiveBayesProblem(Problem):
     prior: Priors  # with no axis for the classes, which later rows may add to

@@ -1,0 +1,32 @@
+"""The benchmarks' scripts run, and count only right answers. No time is asserted."""
+
+import importlib
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+BENCHMARKS = Path(__file__).parents[2] / "examples" / "benchmarks"
+
+
+@pytest.mark.slow
+def test_the_sampling_benchmark_checks_every_call_against_a_peer(tmp_path):
+    options = "--workloads cancer --peers numpyro --seeds 1 --csv table.csv".split()
+    subprocess.run([sys.executable, BENCHMARKS / "sampling.py", *options], cwd=tmp_path, check=True)
+    table = pd.read_csv(tmp_path / "table.csv")
+    assert list(table["sampler"]) == ["bayeslin", "bayeslin, warm cache", "numpyro"]
+    assert table["first"].notna().all() and table["note"].isna().all()
+    assert (tmp_path / "speed.png").exists()
+
+
+@pytest.mark.parametrize(("shift", "correct"), [(0.0, True), (0.2, False)])
+def test_a_call_with_wrong_moments_does_not_count(shift, correct, monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    sampling, workloads = map(importlib.import_module, ("sampling", "workloads"))
+    exact = workloads.model("ridge").condition(*workloads.load("diabetes", 1)[0]).exact()
+    mean, sd = exact.mean["coef"], exact.sd["coef"]
+    call = {"call": 0, "engine": "any", "ess": 4_000, "mean": mean + shift * sd, "sd": sd}
+    sampling.mark_correct("diabetes", [call])
+    assert call["correct"] is correct
