@@ -51,7 +51,6 @@ class _Plan(NamedTuple):
     potential: Callable[[Numeric, Any], Numeric]
     warmup: int
     capacity: int
-    fused: bool
 
 
 class _Tuning(NamedTuple):
@@ -90,10 +89,7 @@ def _advance(plan: _Plan, chain: Any, count: Numeric, tuning: _Tuning, data: Any
         return after, positions.at[index].set(after.z), statistics.at[index].set(jnp.array(row))
 
     room = jnp.zeros((plan.capacity, position.size)), jnp.zeros((plan.capacity, len(STATISTICS)))
-    loop = jax.jit(lambda carry: lax.fori_loop(0, count, transition, carry))
-    state, positions, statistics = loop((state, *room))
-    if plan.fused:  # one machine-code loop: ten times faster where XLA would not choose it itself
-        positions = set_xla_metadata(positions, xla_cpu_small_call="true", inlineable="false")
+    state, positions, statistics = lax.fori_loop(0, count, transition, (state, *room))
     packed = jnp.concatenate([jnp.ravel(part).astype(float) for part in _carried(state)])
     return (state.z, jax.random.key_data(state.rng_key), packed), positions, statistics
 
@@ -127,6 +123,22 @@ def _resume(fresh: Any, key: Numeric, packed: Numeric) -> Any:
     )
 
 
+def _advance_fused(plan: _Plan, *arguments: Any) -> Any:
+    """As one machine-code loop, which for a small problem is ten times faster.
+
+    JAX 0.10 aborts the process if such a call has an argument that it never reads. So the call also
+    returns a number that depends on every one.
+    """
+
+    @jax.jit
+    def whole(*arguments: Any) -> Any:
+        read = sum(jnp.ravel(leaf)[:1].astype(float).sum() for leaf in jax.tree.leaves(arguments))
+        return _advance(plan, *arguments), read
+
+    results, read = whole(*arguments)
+    return *results, set_xla_metadata(read, xla_cpu_small_call="true", inlineable="false")
+
+
 def _advance_together(plan: _Plan, chains: Any, count: Numeric, tuning: _Tuning, data: Any) -> Any:
     return jax.vmap(lambda chain: _advance(plan, chain, count, tuning, data))(chains)
 
@@ -152,7 +164,7 @@ def run_chains(
     """Sample `target`. The draws depend on the seed alone, not on threads or timing."""
     device, batched = choose_device(target)
     capacity = int(np.clip(2**17 // target.size, 8, 512))
-    plan = _Plan(target.potential, warmup, capacity, target.work < FUSED_WORK and not batched)
+    plan = _Plan(target.potential, warmup, capacity)
     rng = np.random.default_rng(seed)
     starts = (
         rng.uniform(-2, 2, (chains, target.size)),  # overdispersed, as R-hat needs
@@ -165,7 +177,8 @@ def run_chains(
     with jax.default_device(device):
         data = jax.device_put(target.data)
         first = tuple(part[jobs[0]] for part in starts)
-        function = _advance_together if batched else _advance
+        alone = _advance_fused if target.work < FUSED_WORK else _advance
+        function = _advance_together if batched else alone
         advance = compiled(function, (plan,), first, np.int64(0), tuning, data)
 
     positions = np.empty((chains, draws, target.size))
