@@ -26,6 +26,8 @@ STRETCH_SECONDS = 0.2  # compiled code cannot be interrupted, so it runs this lo
 FUSED_WORK = 1e5  # multiplications per gradient, below which calling XLA's kernels is the cost
 CHEAP_WORK = 1e4  # below this, checking a draw costs more than its steps, so short steps are free
 ACCELERATOR_WORK = 2e6  # above this, a GPU repays the launch of each kernel
+# Before JAX 0.12, XLA hands some products to a library that it cannot call from a fused loop.
+FUSED_OPTIONS = (("xla_cpu_experimental_ynn_fusion_type", ""),) * (jax.__version_info__ < (0, 12))
 
 
 @dataclass(frozen=True)
@@ -177,9 +179,10 @@ def run_chains(
     with jax.default_device(device):
         data = jax.device_put(target.data)
         first = tuple(part[jobs[0]] for part in starts)
-        alone = _advance_fused if target.work < FUSED_WORK else _advance
-        function = _advance_together if batched else alone
-        advance = compiled(function, (plan,), first, np.int64(0), tuning, data)
+        fused = target.work < FUSED_WORK and not batched
+        function = _advance_fused if fused else _advance_together if batched else _advance
+        options = FUSED_OPTIONS if fused else ()
+        advance = compiled(function, (plan,), first, np.int64(0), tuning, data, options=options)
 
     positions = np.empty((chains, draws, target.size))
     statistics = np.empty((chains, draws, len(STATISTICS)))

@@ -29,7 +29,8 @@ class Curvature:
     def __init__(self, hessian: Array) -> None:
         diagonal = hessian if hessian.ndim == 1 else np.diag(hessian)
         self.scale = np.sqrt(np.maximum(np.abs(diagonal), 1e-200))
-        self.damped, self.root = bool(np.any(diagonal < 0)), None
+        self.damped = bool(np.any(diagonal < 0))
+        self.root: Any = None
         if hessian.ndim == 2 and hessian.size:
             scaled, damping = hessian / self.scale / self.scale[:, None], 0.0
             # LAPACK itself: on small problems SciPy's wrappers cost more than the arithmetic.

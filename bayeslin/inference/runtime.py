@@ -19,7 +19,7 @@ from bayeslin.errors import DataError
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-KEPT_COMPILATIONS = 24
+KEPT_COMPILATIONS = 16
 _compiling = threading.Lock()
 
 
@@ -39,27 +39,32 @@ def namespace(*arrays: Any) -> Any:
     return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
 
 
-def compiled(function: Callable[..., Any], static: tuple[Any, ...], *arguments: Any) -> Any:
+def compiled(
+    function: Callable[..., Any], static: tuple[Any, ...], *arguments: Any, options: tuple = ()
+) -> Any:
     """`function(*static, *arguments)`, compiled for the shapes and device of these arguments.
 
-    `jax.jit` would keep every shape that it ever saw; this keeps the most recent few.
+    `jax.jit` would keep every shape that it ever saw; this keeps the most recent few. `options`
+    are XLA's, as pairs.
     """
     leaves, structure = jax.tree.flatten(arguments)
     shapes = tuple(
         (np.shape(leaf), np.result_type(getattr(leaf, "dtype", leaf))) for leaf in leaves
     )
     with _compiling:
-        return _compile(function, static, structure, shapes, jax.config.jax_default_device)
+        return _compile(function, static, structure, shapes, options, jax.config.jax_default_device)
 
 
 @functools.lru_cache(maxsize=KEPT_COMPILATIONS)
-def _compile(function: Any, static: Any, structure: Any, shapes: Any, device: Any) -> Any:
+def _compile(
+    function: Any, static: Any, structure: Any, shapes: Any, options: Any, device: Any
+) -> Any:
     arguments = structure.unflatten([jax.ShapeDtypeStruct(*shape) for shape in shapes])
 
     def bayeslin_kernel(*traced: Any) -> Any:
         return function(*static, *traced)
 
-    return jax.jit(bayeslin_kernel).lower(*arguments).compile()
+    return jax.jit(bayeslin_kernel).lower(*arguments).compile(dict(options))
 
 
 @float64
