@@ -1,7 +1,9 @@
 """Simulation-based calibration (Talts et al. 2018).
 
 Draw parameters from the prior and data from them. If the refitted posterior is right, the truth is
-one more draw from it, so its rank among the draws is uniform.
+one more draw from it, so its rank among the draws is uniform. So is the rank of any function
+of it. One is ranked too, the distance from the prior's centre: under a prior that is far too wide,
+the ranks of a coefficient itself stay uniform.
 """
 
 import warnings
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 LEVEL = 1e-3  # the chance that a correct method is called uncalibrated
 KEPT = 100  # draws to rank among; thinning to these makes those of NUTS all but independent
 ORDERS = 4  # shift, spread, skew and tails
+DISTANCE = "distance from the prior's centre"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,7 +41,8 @@ class Calibration:
     Attributes
     ----------
     ranks
-        Simulations x parameters: where the truth fell among the draws, from 0 to 1.
+        Where the truth fell among the draws, from 0 to 1. There is a row for each simulation, a
+        column for each parameter, and a last for their distance from the prior's centre.
     unconverged
         How many of the fits said that they had not converged. They are ranked all the same.
     """
@@ -48,7 +52,7 @@ class Calibration:
 
     @property
     def p_values(self) -> "pd.Series":
-        """For each parameter, Neyman's smooth test that its ranks are uniform."""
+        """For each column, Neyman's smooth test that its ranks are uniform."""
         import pandas as pd
 
         orders = np.arange(1, ORDERS + 1)[:, None]
@@ -58,7 +62,7 @@ class Calibration:
 
     @property
     def p_value(self) -> float:
-        """The smallest of those, times the number of parameters."""
+        """The smallest of those, times the number of columns."""
         return float(min(1.0, self.p_values.min() * self.ranks.shape[1]))
 
     @property
@@ -77,7 +81,7 @@ class Calibration:
         doubtful = f" {self.unconverged} fit(s) did not converge." * bool(self.unconverged)
         return (
             f"{verdict} in {len(self.ranks):,} simulations: p = {self.p_value:.2g}, allowing for "
-            f"{counted(self.ranks.shape[1], 'parameter')}. The least uniform is "
+            f"{counted(self.ranks.shape[1], 'test')}. The least uniform is "
             f"{self.p_values.idxmin()}.{doubtful}"
         )
 
@@ -119,7 +123,7 @@ def calibrate(
         other = replace(posterior, _problem=problem.on_rows(rows))
         return getattr(other, method)(seed=int(rng.integers(2**31)), **options)
 
-    ranks, unconverged = np.empty_like(truths), 0
+    ranks, unconverged = np.empty((count, problem.size + 1)), 0
     with progress_bar(count, "Calibrating", progress) as bar, warnings.catch_warnings():
         warnings.simplefilter("ignore", DiagnosticWarning)  # counted in `unconverged` instead
         for run in range(count):
@@ -132,13 +136,22 @@ def calibrate(
             )
             unconverged += isinstance(result, Fit) and not result.converged
             draws = _thinned(problem, _draws_of(result, rng), rng)
+            truth, draws = _with_distance(truths[run], draws, np.delete(truths, run, axis=0))
             # Spreading a rank over its ties, and over its own slot, makes it exactly uniform.
-            below, tied = (draws < truths[run]).sum(axis=0), (draws == truths[run]).sum(axis=0)
+            below, tied = (draws < truth).sum(axis=0), (draws == truth).sum(axis=0)
             ranks[run] = (below + (tied + 1) * rng.random(len(below))) / (len(draws) + 1)
             bar.update()
-    return Calibration(
-        pd.DataFrame(ranks, columns=[label for label, _, _ in problem.entries()]), unconverged
-    )
+    labels = [label for label, _, _ in problem.entries()]
+    return Calibration(pd.DataFrame(ranks, columns=[*labels, DISTANCE]), unconverged)
+
+
+def _with_distance(truth: Array, draws: Array, prior_draws: Array) -> tuple[Array, Array]:
+    """Add a column: the sum of |parameter - prior median| / prior interquartile range."""
+    low, centre, high = np.quantile(prior_draws, [0.25, 0.5, 0.75], axis=0)
+    points = np.vstack([truth, draws])
+    distances = np.abs(points - centre) / np.where(high > low, high - low, 1.0)
+    points = np.column_stack([points, distances.sum(axis=1)])
+    return points[0], points[1:]
 
 
 def _draws_of(result: Any, rng: np.random.Generator) -> Any:

@@ -46,11 +46,12 @@ ONLY_NUTS = {
     "logistic, learned precision": lambda: bl.LogisticRegression(**LEARNED).condition(X, LABELS),
 }
 BY_QUADRATURE = {"ridge", "ridge, conjugate", "ridge, learned precision", "logistic", "binomial"}
+QUICK = {"ridge, known sigma", "poisson"}
 
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(name, marks=[pytest.mark.slow] * (name in BY_QUADRATURE)) for name in POSTERIORS],
+    [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in POSTERIORS],
 )
 def test_exact_draws_are_calibrated(name):
     simulations = 100 if name in BY_QUADRATURE else 300

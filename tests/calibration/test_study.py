@@ -44,6 +44,7 @@ def test_a_dropped_jacobian_is_caught(jacobian):
     assert result.calibrated is jacobian
 
 
+@pytest.mark.slow
 def test_laplace_is_caught_on_a_skewed_posterior_where_quadrature_passes():
     posterior = bl.LogisticRegression(precision=0.01, intercept=None).condition(X, [0, 1, 1])
     assert not bl.calibrate(posterior, "laplace").calibrated
@@ -55,13 +56,14 @@ def test_p_values_of_uniform_ranks_are_uniform():
     assert stats.kstest(Calibration(ranks).p_values, "uniform").pvalue > 1e-3
 
 
+@pytest.mark.slow
 def test_the_seed_fixes_the_ranks_with_or_without_the_bar():
     posterior = line().condition(pd.DataFrame(X, columns=["dose"]), [0, 0, 0])
     one, again, other = (
         bl.calibrate(posterior, simulations=10, seed=seed, progress=bar)
         for seed, bar in ((0, False), (0, True), (1, False))
     )
-    assert list(one.ranks) == ["coef[dose]"]
+    assert list(one.ranks) == ["coef[dose]", "distance from the prior's centre"]
     assert one.ranks.equals(again.ranks)
     assert not one.ranks.equals(other.ranks)
 
