@@ -4,7 +4,7 @@ posterior = bayeslin.RidgeRegression(precision=1.0).condition(X, y)
 print(posterior.compare())
 """
 
-from bayeslin import families, plots
+from bayeslin import _progress, families, plots  # noqa: F401 (it must load before NumPyro)
 from bayeslin.errors import (
     BayeslinError,
     ConvergenceError,

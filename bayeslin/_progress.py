@@ -1,16 +1,20 @@
 """A progress bar that appears only on long runs."""
 
-from tqdm import tqdm
+import warnings
+
+# NumPyro imports this too. In a notebook it would ask for widgets, which no bar of ours uses.
+with warnings.catch_warnings(action="ignore"):
+    import tqdm.auto
 
 QUIET_SECONDS = 2.0
 
 
-def progress_bar(total: int, label: str, progress: bool | None) -> tqdm:
+def progress_bar(total: int, label: str, progress: bool | None) -> tqdm.tqdm:
     """A text bar, which terminals and notebooks both draw with no widget installed.
 
     `progress` is True for always, False for never, None for once the run has proved long.
     """
-    return tqdm(
+    return tqdm.tqdm(
         total=total,
         desc=label,
         disable=progress is False,

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Self
 
+from bayeslin._signposts import Signposted
 from bayeslin.data.arguments import check_flag
 from bayeslin.data.dataset import Dataset, Given, Needs, read_dataset
 from bayeslin.data.layout import Layout, Rows
@@ -21,9 +22,15 @@ class Frozen:
 
 
 @dataclass(frozen=True, repr=False)
-class Model(ABC):
+class Model(Signposted, ABC):
     _frozen: Frozen | None = field(default=None, init=False)
     _problem_type: ClassVar[Any]
+    _signposts: ClassVar = {
+        "fit predict exact optimize laplace sample compare": (
+            "Give it data and then solve it, as in model.condition(X, y).sample(). "
+            "bayeslin.sklearn has estimators with fit and predict."
+        )
+    }
 
     @abstractmethod
     def _needs(self) -> Needs: ...

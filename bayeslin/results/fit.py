@@ -4,11 +4,12 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from bayeslin._common import Array, Parameters, read_only
+from bayeslin._signposts import Signposted
 from bayeslin.errors import UnavailableError
 from bayeslin.results import display, prediction, summaries
 from bayeslin.results.derived import Derived, derive
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Signposted):
     """A solved posterior. Parameters are dicts of float64 arrays, keyed by the program's sites.
 
     Attributes
@@ -49,6 +50,11 @@ class Fit:
     _history: History | None = None
     _plan: tuple[int, int, int] | None = None  # chains, draws and seed; None for a single point
     _own_notes: tuple[str, ...] = ()
+    _signposts: ClassVar = {
+        "coef coef_ intercept intercept_ params": "Use fit.map['coef'], fit.mean or fit.summary().",
+        "score": "Use fit.risk(X, y) on new rows, or fit.loo().",
+        "compare update": "That belongs to fit.posterior.",
+    }
 
     @property
     def features(self) -> tuple[str, ...]:

@@ -2,8 +2,9 @@
 
 import html
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
+from bayeslin._signposts import Signposted
 from bayeslin.data.arguments import check_count
 from bayeslin.data.dataset import Given
 from bayeslin.inference.programs import Program
@@ -16,7 +17,7 @@ from bayeslin.results.sampling import sample
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior:
+class Posterior(Signposted):
     """What `condition` returns. Printing it states the model in force, with every number.
 
     Attributes
@@ -28,6 +29,11 @@ class Posterior:
     model: Any
     _problem: Problem
     _dropped: int = 0
+    _signposts: ClassVar = {
+        "fit predict predict_proba summary to_arviz map mean sd draws loo save": (
+            "Solve it first: exact(), optimize(), laplace() and sample() each return a Fit."
+        )
+    }
 
     @property
     def program(self) -> Program:

@@ -23,8 +23,6 @@ POSTERIORS = {
     "learned logistic": (Logistic(precision=dist.Gamma(2.0, 1.0)), X, LABELS),
     "flat softmax": (Logistic(precision=0), *labelled(classes=3)),
     "a class of two rows": (Bayes(), X, TINY),
-}
-SLOW = {
     "conjugate ridge": (Ridge(penalty=1.0, variance=dist.InverseGamma(2.0, 1.0)), X, Y),
     "wide learned ridge": (Ridge(precision=dist.Gamma(2.0, 1.0)), WIDE, Y[:6]),
     "bounded sigma": (Ridge(sigma=dist.Uniform(0.0, 5.0)), X, Y),
@@ -42,11 +40,10 @@ SLOW = {
 }
 
 
-@pytest.mark.parametrize(
-    "name", [*POSTERIORS, *(pytest.param(name, marks=pytest.mark.slow) for name in SLOW)]
-)
+@pytest.mark.parametrize("name", POSTERIORS)
+@pytest.mark.slow
 def test_the_methods_agree(name):
-    model, features, y = (POSTERIORS | SLOW)[name]
+    model, features, y = POSTERIORS[name]
     comparison = model.condition(features, y).compare()
     assert comparison.agrees is True, comparison
     assert "nan" not in repr(comparison).split()

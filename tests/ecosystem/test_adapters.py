@@ -21,6 +21,7 @@ TEXTS = ["win money now", "lunch at noon", "win a prize now", "see you at lunch"
 LABELS = ["spam", "ham", "spam", "ham", "spam"]
 
 
+@pytest.mark.slow
 def test_a_grid_search_in_two_processes_scores_as_ridge_does():
     values = [0.01, 0.1, 1.0, 10.0]
     ours = GridSearchCV(RidgeRegressor(), {"penalty": values}, n_jobs=2).fit(*DIABETES)

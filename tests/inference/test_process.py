@@ -83,6 +83,7 @@ def test_ctrl_c_stops_a_long_run_and_leaves_the_library_usable():
 
 
 @posix
+@pytest.mark.slow
 def test_under_a_memory_cap_what_cannot_fit_is_refused_and_the_rest_works():
     printed = run("""
         import resource
@@ -113,6 +114,7 @@ def test_under_a_memory_cap_what_cannot_fit_is_refused_and_the_rest_works():
     assert all("GB; the limit for one result is 4 GB" in line for line in refusals)
 
 
+@pytest.mark.slow
 def test_a_second_process_finds_the_first_ones_compilation(tmp_path):
     script = """
         import sys, jax

@@ -59,6 +59,7 @@ def test_the_seed_fixes_the_draws_with_or_without_the_bar(name, capsys):
         assert not np.any(other.draws[site] == draws)
 
 
+@pytest.mark.slow
 def test_fits_in_threads_equal_fits_in_turn():
     def solve(job):
         posterior = posterior_of(*job)

@@ -145,6 +145,7 @@ STOCK = [
 
 
 @pytest.mark.parametrize(("arguments", "classes"), STOCK)
+@pytest.mark.slow
 def test_stock_nuts_agrees_with_sample(arguments, classes):
     posterior = bl.LogisticRegression(**arguments).condition(*labelled(classes=classes))
     ours = posterior.sample(5000)

@@ -165,6 +165,7 @@ def test_exact_draws_have_the_exact_moments_quantiles_and_predictive(case):
     assert_allclose(averaged, fit.predict_proba(new), atol=4.5 * 0.25 / count**0.5)
 
 
+@pytest.mark.slow
 def test_simulated_rows_come_from_the_parameters(case):
     """Refitted on many simulated rows, the posterior lies about the values that made them."""
     posterior = case.posterior()

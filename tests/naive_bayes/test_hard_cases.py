@@ -37,6 +37,7 @@ def test_the_map_has_no_jacobian():
         assert_allclose(posterior.optimize(**options).map["bernoulli_probs"][0], 2 / 3)
 
 
+@pytest.mark.slow
 def test_stock_autodelta_finds_the_same_map():
     posterior = six_of_nine()
     with jax.enable_x64(True):

@@ -95,6 +95,7 @@ def test_the_line_and_its_bands_are_the_fits_over_the_users_column(formula):
 
 
 @pytest.mark.parametrize("posterior", [LOGISTIC, BAYES], ids=["logistic", "naive Bayes"])
+@pytest.mark.slow
 def test_each_boundary_lies_at_even_odds_and_each_contour_at_its_own_fits_level(posterior):
     fit = posterior.laplace()
     for ax, view in zip(bl.plots.decision_boundary(fit), (fit.at_map(), fit)):

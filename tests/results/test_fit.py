@@ -222,3 +222,15 @@ def test_whatever_needs_the_rows_says_so():
         with pytest.raises(bl.BayeslinError, match="keep_rows=True"):
             call()
     assert fit.to_arviz().posterior["coef"].shape == (4, 1000, 2)
+
+
+def test_names_from_other_libraries_get_directions():
+    fit = fit_of("ridge", "exact")
+    for holder, name, advice in (
+        (fit.posterior.model, "fit", r"model\.condition\(X, y\)"),
+        (fit.posterior, "predict", "Solve it first"),
+        (fit, "coef_", r"fit\.map"),
+        (fit, "nothing", "no attribute 'nothing'"),
+    ):
+        with pytest.raises(AttributeError, match=advice):
+            getattr(holder, name)

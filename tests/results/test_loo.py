@@ -37,7 +37,7 @@ def test_a_closed_form_is_used_whatever_the_method(model):
         assert loo.method == "exact" and loo.pareto_k is None
         np.testing.assert_allclose(loo.pointwise, expected, rtol=1e-8)
     assert loo.elpd == pytest.approx(expected.sum())
-    assert loo.se == pytest.approx(np.sqrt(30) * expected.std())
+    assert loo.se == pytest.approx(np.sqrt(30) * expected.std(ddof=1))
     assert repr(loo) == f"elpd_loo {loo.elpd:.2f} +/- {loo.se:.2f} (exact, 30 rows)"
 
 

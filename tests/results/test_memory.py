@@ -31,7 +31,8 @@ def large_posterior(model, count):
 
 @pytest.mark.filterwarnings("ignore:.*rests on a few draws")  # of so many rows, some lie far out
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("count", [6_000, pytest.param(100_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [6_000, 100_000])
+@pytest.mark.slow
 def test_no_array_of_draws_by_rows(model, count):
     X, posterior = large_posterior(model, count)
     fit = posterior.laplace() if model == "logistic" else posterior.sample()

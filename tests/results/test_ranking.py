@@ -39,9 +39,9 @@ def test_every_column_against_its_definition():
         gaps = scores - ridge_by_refits(X)
         expected = {
             "elpd_loo": scores.sum(),
-            "se": np.sqrt(30) * scores.std(),
+            "se": np.sqrt(30) * scores.std(ddof=1),
             "elpd_diff": gaps.sum(),
-            "se_diff": np.sqrt(30) * gaps.std(),
+            "se_diff": np.sqrt(30) * gaps.std(ddof=1),
             "log_evidence": own,
             "log_bayes_factor": own - evidence(X),
         }
@@ -54,7 +54,7 @@ def test_naive_bayes_is_ranked_against_logistic_regression_by_loo_alone():
     assert table.elpd_loo.naive_bayes - table.elpd_loo.logistic == pytest.approx(
         gaps.sum(), abs=1e-3
     )
-    assert table.se_diff.iloc[1] == pytest.approx(np.sqrt(30) * gaps.std(), abs=1e-3)
+    assert table.se_diff.iloc[1] == pytest.approx(np.sqrt(30) * gaps.std(ddof=1), abs=1e-3)
     assert table[["log_evidence", "log_bayes_factor"]].isna().all(axis=None)
     assert "jointly" in table.evidence_of.naive_bayes and "y given x" in table.evidence_of.logistic
 

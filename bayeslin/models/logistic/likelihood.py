@@ -52,7 +52,7 @@ class RowLikelihood(Likelihood):
         parts = list(blocks(*self.design.shape))
         with single_threaded_blas(len(parts) > 1):
             values, gradients = zip(*in_threads(partial(self._block_loss, theta), parts))
-        return sum(values), sum(gradients)
+        return sum(values), np.sum(gradients, axis=0)
 
 
 class Sigmoid(RowLikelihood):

@@ -11,6 +11,7 @@ from bayeslin._limits import require_memory
 from bayeslin.errors import ImproperPosteriorError, warn
 from bayeslin.models.families.statistics import split_missing
 from bayeslin.models.naive_bayes.prediction import normalised
+from bayeslin.results.display import table_text
 
 if TYPE_CHECKING:
     from bayeslin.models.naive_bayes.problem import NaiveBayesProblem
@@ -140,4 +141,4 @@ class LogisticForm:
         table = np.column_stack([np.atleast_1d(self.intercept), np.atleast_2d(self.coef)]).T
         columns = list(self.classes or ()) if self.coef.ndim == 2 else ["weight"]
         frame = pd.DataFrame(table, ["intercept", *self.features], columns)
-        return f"Naive Bayes as a logistic model\n{frame!r}"
+        return f"Naive Bayes as a logistic model\n{table_text(frame)}"
