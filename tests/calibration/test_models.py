@@ -46,7 +46,7 @@ ONLY_NUTS = {
     "logistic, learned precision": lambda: bl.LogisticRegression(**LEARNED).condition(X, LABELS),
 }
 BY_QUADRATURE = {"ridge", "ridge, conjugate", "ridge, learned precision", "logistic", "binomial"}
-QUICK = {"ridge, known sigma", "poisson"}
+QUICK = {"ridge, known sigma"}
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,7 @@ def test_a_wrong_prior_scale_is_caught(precision, right):
 
 
 @pytest.mark.parametrize("jacobian", [True, False])
+@pytest.mark.slow
 def test_a_dropped_jacobian_is_caught(jacobian):
     """Sampling log variance with no Jacobian divides the density by the variance once more."""
     rng = np.random.default_rng(1)

@@ -64,6 +64,7 @@ def test_singular_logistic_regression_has_no_verdict():
 
 
 @pytest.mark.parametrize(("model", "y"), [(Ridge(), Y), (Bayes(), LABELS)])
+@pytest.mark.slow
 def test_rows_need_not_be_kept(model, y):
     comparison = model.condition(X, y, keep_rows=False).compare()
     assert comparison.agrees is True, comparison

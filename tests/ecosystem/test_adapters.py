@@ -30,6 +30,7 @@ def test_a_grid_search_in_two_processes_scores_as_ridge_does():
     assert_allclose(ours.best_estimator_.coef_, theirs.best_estimator_.coef_, 1e-8)
 
 
+@pytest.mark.slow
 def test_a_pipeline_is_cross_validated_in_two_processes_as_logistic_regression_is():
     ours = LogisticClassifier(precision=2.0, method="optimize")
     theirs = linear_model.LogisticRegression(C=0.5, solver="newton-cg", tol=1e-12)

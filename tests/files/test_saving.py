@@ -46,6 +46,7 @@ def test_those_files_hold_every_kind_of_record():
 
 @pytest.mark.parametrize("method", ["exact", "optimize", "laplace", "sample"])
 @pytest.mark.parametrize("model", MODELS)
+@pytest.mark.slow
 def test_every_model_and_method_comes_back_with_or_without_its_rows(model, method, tmp_path):
     fit = getattr(MODELS[model](), method)()
     for rows in (True, False):

@@ -77,6 +77,7 @@ def test_the_draws_do_not_depend_on_the_cores_or_where_the_run_is_cut(monkeypatc
     assert not np.any(run(5, 1, COSTLY, draws=100, seed=1)[0].positions == whole.positions)
 
 
+@pytest.mark.slow
 def test_batched_chains_as_on_a_gpu_have_the_same_moments(monkeypatch):
     monkeypatch.setattr(nuts, "choose_device", lambda target: (jax.devices("cpu")[0], True))
     result, data = run(5, 1, COSTLY, draws=2000)

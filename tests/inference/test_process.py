@@ -26,6 +26,7 @@ def run(script, *arguments):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_import_and_fitting_leave_the_process_as_it_was():
     run("""
         import os, random, sys, warnings
@@ -54,6 +55,7 @@ def test_import_and_fitting_leave_the_process_as_it_was():
 
 
 @posix
+@pytest.mark.slow
 def test_ctrl_c_stops_a_long_run_and_leaves_the_library_usable():
     """Uninterrupted, each of these runs would outlast the test's time limit."""
     run("""

@@ -39,6 +39,7 @@ def compilations():
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow
 def test_new_data_priors_draws_and_nearby_sizes_compile_nothing(name, compilations):
     posterior_of(name).sample()
     compilations.clear()

@@ -78,6 +78,7 @@ def test_program_has_scipys_density(case, name):
         assert_allclose(-program_energy(name)(draw), scipy_log_posterior(case, draw), rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_optimisers_descend_the_programs_density_to_the_closed_form_map(case, name):
     posterior = case.posterior()
     objective = posterior._problem.objective()

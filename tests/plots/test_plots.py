@@ -43,6 +43,7 @@ def line_called(ax, label):
 
 
 @pytest.mark.parametrize("name", PLOTS)
+@pytest.mark.slow
 def test_a_plot_draws_on_the_given_axes_or_its_own_and_names_stay_text(name):
     plot, count, shown = PLOTS[name]
     figure, given = plt.subplots(1, count)
@@ -121,7 +122,9 @@ def test_plug_in_against_averaged_and_reliability_show_the_probabilities():
         bl.plots.plug_in_against_averaged(fit).collections[0].get_offsets().data.T, both
     )
     drawn = line_called(bl.plots.reliability(fit, X, LABELS, bins=4), "exact")
-    assert_allclose(drawn[::-1], calibration_curve(LABELS == "_b", both[1], n_bins=4))
+    assert_allclose(
+        drawn[::-1], calibration_curve(LABELS == "_b", both[1], n_bins=4, strategy="uniform")
+    )
 
 
 def test_path_evidence_and_convergence_show_their_tables():

@@ -52,6 +52,7 @@ def test_sample_statistics_have_arvizs_names_and_are_a_copy():
     assert not fit.to_arviz().sample_stats["diverging"].any()
 
 
+@pytest.mark.slow
 def test_log_likelihoods_match_scipy(everything):
     draws = {model: fit_of(model, "sample").draws for model in MODELS}
     ridge = stats.norm.logpdf(Y, cases.line_of(draws["ridge"], X), SIGMA)

@@ -46,6 +46,7 @@ def test_naive_bayes_generates_features_too():
 
 
 @pytest.mark.parametrize("model", cases.MODELS)
+@pytest.mark.slow
 def test_one_run_is_seeded_and_ready_to_condition_on(model):
     fit = fit_of(model, "exact")
     run = fit.simulate()
