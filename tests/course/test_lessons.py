@@ -48,7 +48,7 @@ def test_a_lesson_runs_in_a_kernel_and_its_prose_quotes_its_output(lesson, tmp_p
 
     numbers = {float(one) for one in re.findall(r"\d+\.\d+", printed + lesson_code(notebook))}
     prose = " ".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
-    prose = re.sub(r"\$[^$]+\$|`[^`]+`", "", prose.partition("## Exercises")[0])
+    prose = re.sub(r"\$\$[^$]+\$\$|\$[^$]+\$|`[^`]+`", " ", prose.partition("## Exercises")[0])
     for quoted in re.findall(r"\d+\.\d+", prose):
         decimals = len(quoted.partition(".")[2])
         assert float(quoted) in {round(number, decimals) for number in numbers}, quoted
