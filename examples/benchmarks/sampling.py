@@ -122,9 +122,10 @@ def tabulate(name, calls, notes):
 
 
 def ratios(table):
-    """Against the best of NumPyro and Bambi, and Stan. A peer's first call may stand for later."""
+    """Against the best of NumPyro and Bambi, and Stan. A peer's later score is its better one."""
     first = table.pivot(index="workload", columns="sampler", values="first")
-    later = table.pivot(index="workload", columns="sampler", values="later").fillna(first)
+    later = table.pivot(index="workload", columns="sampler", values="later")
+    later = np.fmax(later, first).assign(bayeslin=later["bayeslin"])
     rivals = first.columns.intersection(["numpyro", "numpyro-dense", "bambi"])
     columns = {
         "first call": first["bayeslin"] / first[rivals].max(axis=1),
@@ -139,7 +140,7 @@ def draw(table, path):
     import matplotlib.pyplot as plt
 
     names = list(table["workload"].unique())
-    table = table.assign(best=table["later"].fillna(table["first"]))
+    table = table.assign(best=np.fmax(table["later"], table["first"]))
     series = [
         ("bayeslin", "later", "bayeslin, later calls", "o", "#0072B2", "full"),
         ("bayeslin", "first", "bayeslin, first call", "o", "#0072B2", "none"),
