@@ -31,8 +31,16 @@ class SigmoidRows(NamedTuple):
 
 
 class SoftmaxRows(NamedTuple):
+    """The loss is sum over rows of log sum exp(logits), less weights . class_sums."""
+
     design: Array
-    observed: Array  # one-hot; all zero for padding
+    transposed: Array  # XLA multiplies by a stored transpose twice as fast
+    real: Array  # 1 for a row of data, and 0 for padding
+    class_sums: Array
+
+    @classmethod
+    def of(cls, design: Array, one_hot: Array) -> "SoftmaxRows":
+        return cls(design, design.T.copy(), one_hot.sum(axis=0), one_hot @ design.T)
 
 
 def _blocks(arrays: list[Array | None], fills: list[float], kind: Any) -> list[Any]:
@@ -62,7 +70,7 @@ def _blocks(arrays: list[Array | None], fills: list[float], kind: Any) -> list[A
 
 def pack(likelihood: Sigmoid | Softmax) -> list[SigmoidRows] | list[SoftmaxRows]:
     if isinstance(likelihood, Softmax):
-        return _blocks([likelihood.design.T, likelihood.observed], [0, 0], SoftmaxRows)
+        return _blocks([likelihood.design.T, likelihood.observed], [0, 0], SoftmaxRows.of)
     won, lost = likelihood.successes > 0, likelihood.failures > 0
     offset = np.concatenate([likelihood.offset[won], -likelihood.offset[lost]])
     weights = np.concatenate([likelihood.successes[won], likelihood.failures[lost]])
@@ -85,11 +93,12 @@ def _sigmoid_block(theta: Numeric, rows: SigmoidRows) -> tuple[Numeric, Numeric]
 
 def _softmax_block(weights: Numeric, rows: SoftmaxRows) -> tuple[Numeric, Numeric]:
     logits = weights @ rows.design
-    logits -= logits.max(axis=0)
-    odds, real = jnp.exp(logits), rows.observed.sum(axis=0)
+    top = logits.max(axis=0)
+    odds = jnp.exp(logits - top)
     total = odds.sum(axis=0)
-    value = _log_product(jnp.where(real > 0, total, 1.0)) - jnp.sum(rows.observed * logits)
-    return value, (odds * (real / total) - rows.observed) @ rows.design.T
+    log_sums = _log_product(jnp.where(rows.real > 0, total, 1.0)) + top @ rows.real
+    expected_sums = (odds * (rows.real / total)) @ rows.transposed
+    return log_sums - jnp.vdot(weights, rows.class_sums), expected_sums - rows.class_sums
 
 
 def loss_and_gradient(weights: Numeric, rows: Any) -> tuple[Numeric, Numeric]:
