@@ -4,7 +4,6 @@ Newton and L-BFGS measure the gradient g in units of the curvature H, as sqrt(g'
 the distance to the mode in posterior sds, whatever the units of the columns.
 """
 
-import statistics
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -74,7 +73,8 @@ class Curvature:
         No goal is below the distance that rounding the vector to float64 already leaves.
         """
         sizes = np.abs(self.scale * vector)
-        typical = min(max(statistics.median(sizes.tolist() or [1.0]), 1e-6), 1.0)
+        middle = np.partition(sizes, len(sizes) // 2)[len(sizes) // 2] if len(sizes) else 1.0
+        typical = min(max(middle, 1e-6), 1.0)
         return max(tol * typical, 16 * EPSILON * float(np.linalg.norm(sizes)))
 
 
