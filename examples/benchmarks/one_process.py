@@ -29,6 +29,7 @@ def main():
     for name in ("seed", "calls"):
         parser.add_argument(name, type=int)
     parser.add_argument("--cache")
+    parser.add_argument("--patience", type=float, default=np.inf, help="stop after a longer call")
     given = parser.parse_args()
     prepare = engines.PEERS.get(given.engine, partial(engines.bayeslin, cache=given.cache))
     run = prepare(workloads.WORKLOADS[given.workload].kind)
@@ -45,6 +46,8 @@ def main():
         result |= {"mean": draws.mean(axis=(0, 1)).tolist(), "sd": draws.std(axis=(0, 1)).tolist()}
         print(json.dumps(result), flush=True)
         del draws
+        if seconds > given.patience:
+            break
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ class Workload(NamedTuple):
     kind: str
     label: str
     file: str | None = None  # in the folder of reference data
+    seconds: float = 100  # the cap on a peer's process
 
 
 WORKLOADS = {
@@ -27,12 +28,13 @@ WORKLOADS = {
     "cancer": Workload("logistic", "logistic, breast cancer, 569 x 30"),
     "wells": Workload("logistic", "logistic, wells, 3,020 x 4", "classic/wells.csv"),
     "tall_logistic": Workload("logistic", "logistic, 20,000 x 50"),
-    "digits": Workload("softmax", "softmax, digits, 1,797 x 64 x 10"),
+    "digits": Workload("softmax", "softmax, digits, 1,797 x 64 x 10", seconds=900),
     "wine": Workload("gaussian", "naive Bayes, wine, 178 x 13"),
     "sms": Workload(
-        "multinomial", "naive Bayes, SMS, 5,574 x 7,759", "text/sms_spam_counts.svmlight"
+        "multinomial", "naive Bayes, SMS, 5,574 x 7,759", "text/sms_spam_counts.svmlight", 900
     ),
 }
+SYNTHETIC = {"tall_ridge": (100_000, 50), "wide_ridge": (50, 200), "tall_logistic": (20_000, 50)}
 
 
 def reference_file(name):
@@ -55,13 +57,10 @@ def synthetic(rows, columns, kind, seed=0):
     return X, (line + rng.logistic(size=rows) > 0).astype(int)
 
 
-def _raw(name):
+def _published(name):
     import pandas as pd
     from sklearn import datasets
 
-    shapes = {"tall_ridge": (100_000, 50), "wide_ridge": (50, 200), "tall_logistic": (20_000, 50)}
-    if name in shapes:
-        return synthetic(*shapes[name], WORKLOADS[name].kind)
     if name == "sms":
         X, y = datasets.load_svmlight_file(str(reference_file(name)), zero_based=True)
         return X, y.astype(int)
@@ -73,17 +72,24 @@ def _raw(name):
     return loader(return_X_y=True)
 
 
+def _varied(X, y, seed):
+    """For any seed but 0, a random 2% of the rows become copies of others."""
+    rows, rng = np.arange(len(y)), np.random.default_rng(seed)
+    replaced = rng.choice(rows, len(y) // 50 + 1 if seed else 0, replace=False)
+    rows[replaced] = rng.choice(rows, len(replaced))
+    return X[rows], y[rows]
+
+
 def load(name, seeds):
-    """The data for each seed. After the first, a random 2% of the rows are copies of others."""
-    (X, y), kind, sets = _raw(name), WORKLOADS[name].kind, []
+    """The data for each seed."""
+    kind, sets = WORKLOADS[name].kind, []
     for seed in range(seeds):
-        rows, rng = np.arange(len(y)), np.random.default_rng(seed)
-        replaced = rng.choice(rows, len(y) // 50 + 1 if seed else 0, replace=False)
-        rows[replaced] = rng.choice(rows, len(replaced))
-        features, response = X[rows], y[rows]
-        if kind == "ridge":
-            response = standardised(response + (seed > 0) * rng.normal(0, 0.02 * y.std(), len(y)))
-        sets.append((features if kind == "multinomial" else standardised(features), response))
+        if name in SYNTHETIC:
+            X, y = synthetic(*SYNTHETIC[name], kind, seed)
+        else:
+            X, y = _varied(*_published(name), seed)
+        features = X if kind == "multinomial" else standardised(X)
+        sets.append((features, standardised(y) if kind == "ridge" else y))
     return sets
 
 
