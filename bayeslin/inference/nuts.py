@@ -25,6 +25,7 @@ STATISTICS = ("lp", "energy", "acceptance_rate", "step_size", "n_steps", "diverg
 STRETCH_SECONDS = 0.2  # compiled code cannot be interrupted, so it runs this long at a time
 FUSED_WORK = 1e5  # multiplications per gradient, below which calling XLA's kernels is the cost
 CHEAP_WORK = 1e4  # below this, checking a draw costs more than its steps, so short steps are free
+CACHED_CELLS = 4e6  # 32 MB, a processor's largest cache
 ACCELERATOR_WORK = 2e6  # above this, a GPU repays the launch of each kernel
 # Before JAX 0.12, XLA hands some products to a library that it cannot call from a fused loop.
 FUSED_OPTIONS = (("xla_cpu_experimental_ynn_fusion_type", ""),) * (jax.__version_info__ < (0, 12))
@@ -145,11 +146,16 @@ def _advance_together(plan: _Plan, chains: Any, count: Numeric, tuning: _Tuning,
     return jax.vmap(lambda chain: _advance(plan, chain, count, tuning, data))(chains)
 
 
-def choose_device(target: Target) -> tuple[Any, bool]:
-    """Where to run, and whether to batch the chains: on a GPU if the problem is large."""
+def placement(target: Target, chains: int) -> tuple[Any, int]:
+    """The device to run on, and how many chains advance as one batch.
+
+    A GPU takes all the chains of a large problem. On a CPU, data too large for the cache costs
+    more to read than to multiply, so the chains that share a core share each reading.
+    """
     if jax.default_backend() != "cpu" and target.work >= ACCELERATOR_WORK:
-        return jax.devices()[0], True
-    return jax.devices("cpu")[0], False
+        return jax.devices()[0], chains
+    cached = sum(np.size(leaf) for leaf in jax.tree.leaves(target.data)) <= CACHED_CELLS
+    return jax.devices("cpu")[0], 1 if cached or chains % cores() else chains // cores()
 
 
 @float64
@@ -163,8 +169,8 @@ def run_chains(
     seed: int,
     progress: bool | None,
 ) -> Run:
-    """Sample `target`. The draws depend on the seed alone, not on threads or timing."""
-    device, batched = choose_device(target)
+    """Sample `target`. The draws depend on the seed, not on timing. Batches round differently."""
+    device, together = placement(target, chains)
     capacity = int(np.clip(2**17 // target.size, 8, 512))
     plan = _Plan(target.potential, warmup, capacity)
     rng = np.random.default_rng(seed)
@@ -173,7 +179,8 @@ def run_chains(
         rng.integers(2**32, size=(chains, 2), dtype=np.uint32),
         np.zeros((chains, _CARRIED_SCALARS + target.size)),
     )
-    jobs: list[Any] = [slice(None)] if batched else list(range(chains))
+    batched = together > 1
+    jobs = [slice(at, at + together) if batched else at for at in range(0, chains, together)]
     longest = leapfrog.SEVEN_STEP_SIZE if target.work < CHEAP_WORK else leapfrog.THREE_STEP_SIZE
     tuning = _Tuning(np.float64(target_accept), longest)
     with jax.default_device(device):

@@ -130,19 +130,24 @@ def gradient():
     """This one reaches inside: the gradient has no public name."""
     import jax
 
+    from bayeslin.inference import nuts
+
     X, y = synthetic(200_000, 50, "logistic")
     target = workloads.model("logistic").condition(X, y)._problem.target()
+    _, together = nuts.placement(target, chains=4)
     with jax.enable_x64(True):
-        data, z = jax.device_put(target.data), np.zeros(target.size)
-        step = jax.jit(jax.value_and_grad(target.potential)).lower(z, data).compile()
+        data = jax.device_put(target.data)
+        z = np.random.default_rng(0).standard_normal((together, target.size))
+        step = jax.jit(jax.vmap(jax.value_and_grad(target.potential), (0, None)))
+        step = step.lower(z, data).compile()
 
-    def chain(_):
+    def batch(_):
         with jax.enable_x64(True):
             for _ in range(20):
                 jax.block_until_ready(step(z, data))
 
     with ThreadPoolExecutor(2) as pool:
-        ours = seconds(lambda: list(pool.map(chain, range(4)))) / 80
+        ours = seconds(lambda: list(pool.map(batch, range(4 // together))), 10) / 80
     weights = np.ones(50)
     report(
         "logistic gradient a chain, 200,000 x 50", ours, seconds(lambda: X @ weights, 30), "X @ w"

@@ -78,14 +78,27 @@ def test_the_draws_do_not_depend_on_the_cores_or_where_the_run_is_cut(monkeypatc
 
 
 @pytest.mark.slow
-def test_batched_chains_as_on_a_gpu_have_the_same_moments(monkeypatch):
-    monkeypatch.setattr(nuts, "choose_device", lambda target: (jax.devices("cpu")[0], True))
+@pytest.mark.parametrize("together", [2, 4])
+def test_batched_chains_have_the_same_moments(monkeypatch, together):
+    monkeypatch.setattr(nuts, "placement", lambda *_: (jax.devices("cpu")[0], together))
     result, data = run(5, 1, COSTLY, draws=2000)
     assert_right_moments(result.positions, 5, data[1])
+    assert len(np.unique(result.positions[:, -1, 0])) == 4
 
 
 def test_only_a_large_problem_goes_to_a_gpu(monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     small, large = (nuts.Target(log_gamma, (), 3, None, work) for work in (569 * 30, 1e8))
-    assert nuts.choose_device(small) == (jax.devices("cpu")[0], False)
-    assert nuts.choose_device(large)[1]
+    assert nuts.placement(small, 4) == (jax.devices("cpu")[0], 1)
+    assert nuts.placement(large, 4)[1] == 4
+
+
+@pytest.mark.parametrize(
+    ("rows", "chains", "cores", "together"),
+    [(20_000, 4, 2, 1), (200_000, 4, 2, 2), (200_000, 4, 8, 1), (200_000, 3, 2, 1)],
+)
+def test_chains_share_a_core_only_for_tall_data(monkeypatch, rows, chains, cores, together):
+    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
+    monkeypatch.setattr(nuts, "cores", lambda: cores)
+    target = nuts.Target(log_gamma, np.empty((rows, 50)), 50, None, rows * 50)
+    assert nuts.placement(target, chains)[1] == together

@@ -37,12 +37,12 @@ CASES = {
     "wide": ({"precision": 2.0, "intercept": dist.Normal(1.0, 3.0)}, (6, 11, 2), False),
     "wide, learned": ({"precision": dist.Gamma(3.0, 1.0)}, (6, 11, 2), False),
     "tall": ({"precision": 1.0}, (20_011, 40, 2), False),
-    "tall binomial": ({}, (20_011, 4, 2), True),
+    "tall binomial": ({}, (40_011, 4, 2), True),
     "softmax": ({}, (60, 3, 3), False),
     "softmax, flat": ({"precision": 0}, (60, 3, 3), False),
     "softmax, correlated": ({"prior": correlated(4), "intercept": "penalized"}, (60, 3, 3), False),
     "softmax, wide, learned": ({"precision": dist.Gamma(3.0, 1.0)}, (6, 7, 3), False),
-    "softmax, tall": ({"precision": 1.0}, (20_011, 4, 4), False),
+    "softmax, tall": ({"precision": 1.0}, (60_011, 4, 4), False),
 }
 
 

@@ -4,7 +4,6 @@ One exponential serves both value and gradient. Logarithms are taken of products
 large design is read in blocks, so that its second use finds it still in the cache.
 """
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -17,8 +16,8 @@ from bayeslin.inference.runtime import rounded_up
 from bayeslin.models.logistic.likelihood import Sigmoid, Softmax
 
 FACTORS = 32  # per logarithm; each is between 1 and the number of classes, so none overflows
-BLOCK_CELLS = 131_072  # 1 MB
-MOST_BLOCKS = 24  # each adds to the time to compile
+BLOCK_CELLS = 65_536  # half a megabyte, which fits a core's own cache
+UNCUT_CELLS = 4 * BLOCK_CELLS  # XLA copies each block, which a small design would not repay
 CERTAIN = 1e3  # the margin of a row of padding, whose loss is then exactly 0
 
 
@@ -40,35 +39,34 @@ class SoftmaxRows(NamedTuple):
 
     @classmethod
     def of(cls, design: Array, one_hot: Array) -> "SoftmaxRows":
-        return cls(design, design.T.copy(), one_hot.sum(axis=0), one_hot @ design.T)
+        return cls(design, design.mT.copy(), one_hot.sum(axis=-2), one_hot @ design.mT)
 
 
-def _blocks(arrays: list[Array | None], fills: list[float], kind: Any) -> list[Any]:
-    """Cut the rows into equal blocks, padded so that nearby counts share a compilation.
+class Blocks(NamedTuple):
+    rows: Any  # with a first axis over the blocks
+    used: Array | None  # the blocks after these are only padding; None if there is just one
 
-    Each block is an array of its own, because XLA would copy a slice of a larger one.
-    """
+
+def _blocks(arrays: list[Array | None], fills: list[float], kind: Any) -> Blocks:
+    """Cut the rows into equal blocks, padded so that nearby counts share a compilation."""
     width, count = np.shape(arrays[0])  # type: ignore[arg-type]
     size = rounded_up(count, FACTORS)
-    on_cpu = jax.default_backend() == "cpu"
-    number = min(-(-size * width // BLOCK_CELLS), MOST_BLOCKS) if on_cpu else 1
-    height = -(-size // (number * FACTORS)) * FACTORS
+    whole = size * width <= UNCUT_CELLS or jax.default_backend() != "cpu"
+    height = size if whole else max(BLOCK_CELLS // (width * FACTORS), 1) * FACTORS
+    number = -(-size // height)
 
-    def cut(array: Array | None, fill: float, start: int) -> Array | None:
+    def cut(array: Array | None, fill: float) -> Array | None:
         if array is None:
             return None
-        block, rows = (
-            np.full((*array.shape[:-1], height), fill, dtype=float),
-            array[..., start : start + height],
-        )
-        block[..., : rows.shape[-1]] = rows
-        return block
+        stack = np.full((number, *array.shape[:-1], height), fill, dtype=float)
+        for block, start in zip(stack, range(0, count, height)):
+            block[..., : min(height, count - start)] = array[..., start : start + height]
+        return stack
 
-    starts = range(0, number * height, height)
-    return [kind(*(cut(*pair, start) for pair in zip(arrays, fills))) for start in starts]
+    return Blocks(kind(*map(cut, arrays, fills)), None if whole else np.array(-(-count // height)))
 
 
-def pack(likelihood: Sigmoid | Softmax) -> list[SigmoidRows] | list[SoftmaxRows]:
+def pack(likelihood: Sigmoid | Softmax) -> Blocks:
     if isinstance(likelihood, Softmax):
         return _blocks([likelihood.design.T, likelihood.observed], [0, 0], SoftmaxRows.of)
     won, lost = likelihood.successes > 0, likelihood.failures > 0
@@ -101,22 +99,25 @@ def _softmax_block(weights: Numeric, rows: SoftmaxRows) -> tuple[Numeric, Numeri
     return log_sums - jnp.vdot(weights, rows.class_sums), expected_sums - rows.class_sums
 
 
-def loss_and_gradient(weights: Numeric, rows: Any) -> tuple[Numeric, Numeric]:
+def loss_and_gradient(weights: Numeric, blocks: Blocks) -> tuple[Numeric, Numeric]:
     """`weights` has a row for each class, or a single row for two classes."""
-    block: Any = jax.jit(_sigmoid_block if isinstance(rows[0], SigmoidRows) else _softmax_block)
-    if len(rows) == 1:
-        return block(weights, rows[0])
-    branches = [partial(block, weights, some) for some in rows]
+    two_classes = isinstance(blocks.rows, SigmoidRows)
+    kernel: Any = jax.jit(_sigmoid_block if two_classes else _softmax_block)
+
+    def block(index: Numeric) -> tuple[Numeric, Numeric]:
+        return kernel(weights, jax.tree.map(lambda stack: stack[index], blocks.rows))
 
     def add(index: Numeric, total: Any) -> Any:
-        return jax.tree.map(jnp.add, total, lax.switch(index, branches))
+        return jax.tree.map(jnp.add, total, block(index))
 
-    return lax.fori_loop(0, len(rows), add, (jnp.zeros(()), jnp.zeros_like(weights)))
+    if blocks.used is None:
+        return block(0)
+    return lax.fori_loop(0, blocks.used, add, (jnp.zeros(()), jnp.zeros_like(weights)))
 
 
 @jax.custom_jvp
-def loss(weights: Numeric, rows: Any) -> Numeric:
-    return loss_and_gradient(weights, rows)[0]
+def loss(weights: Numeric, blocks: Blocks) -> Numeric:
+    return loss_and_gradient(weights, blocks)[0]
 
 
 @loss.defjvp
