@@ -20,6 +20,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 KEPT_COMPILATIONS = 16
+COMPILATIONS_PER_SWEEP = 64  # seldom, because the user's own jitted functions then compile again
 _compiling = threading.Lock()
 
 
@@ -59,6 +60,8 @@ def compiled(
 def _compile(
     function: Any, static: Any, structure: Any, shapes: Any, options: Any, device: Any
 ) -> Any:
+    if _compile.cache_info().misses % COMPILATIONS_PER_SWEEP == 0:
+        jax.clear_caches()  # or JAX keeps, for ever, a trace of each operation at each shape
     arguments = structure.unflatten([jax.ShapeDtypeStruct(*shape) for shape in shapes])
 
     def bayeslin_kernel(*traced: Any) -> Any:

@@ -189,17 +189,16 @@ def tenfold():
 
 
 def refits():
-    for label, shapes in (("one shape", 1), ("40 shapes", 40)):
+    shuffled = np.random.default_rng(0).permutation(range(2, 202))  # so that size has no trend
+    for label, widths in (("one shape", [10] * 200), ("200 shapes", shuffled)):
         sizes = []
-        for count in range(1, 201):
-            model, X, y = _problem(
-                "ridge", 200 + count * (shapes > 1), 2 + count * shapes // 201, count
-            )
+        for count, columns in enumerate(widths, start=1):
+            model, X, y = _problem("ridge", 500, columns, count)
             model.condition(X, y).sample(progress=False)
-            if count % 50 == 0:
+            if count % 25 == 0:
                 gc.collect()
                 sizes.append(f"{psutil.Process().memory_info().rss / 1e6:.0f}")
-        print(f"MB after 50, 100, 150 and 200 refits of {label}: {', '.join(sizes)}")
+        print(f"MB after every 25 refits of {label}: {', '.join(sizes)}")
 
 
 MEASUREMENTS = (importing, text, path, tall_ridge, wide_ridge, logistic_map, gradient)
