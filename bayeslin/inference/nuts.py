@@ -27,8 +27,13 @@ FUSED_WORK = 1e5  # multiplications per gradient, below which calling XLA's kern
 CHEAP_WORK = 1e4  # below this, checking a draw costs more than its steps, so short steps are free
 CACHED_CELLS = 4e6  # 32 MB, a processor's largest cache
 ACCELERATOR_WORK = 2e6  # above this, a GPU repays the launch of each kernel
-# Before JAX 0.12, XLA hands some products to a library that it cannot call from a fused loop.
-FUSED_OPTIONS = (("xla_cpu_experimental_ynn_fusion_type", ""),) * (jax.__version_info__ < (0, 12))
+# A small problem spends longer compiling than sampling, so less optimisation is quicker in all.
+FUSED_OPTIONS: tuple[tuple[str, Any], ...] = (
+    ("xla_backend_optimization_level", 1),
+    ("xla_llvm_disable_expensive_passes", True),
+)
+if jax.__version_info__ < (0, 12):  # XLA hands products to a library that a fused loop cannot call
+    FUSED_OPTIONS += (("xla_cpu_experimental_ynn_fusion_type", ""),)
 
 
 @dataclass(frozen=True)
