@@ -13,6 +13,7 @@ from numpyro.infer.util import log_density
 from scipy import special, stats
 
 import bayeslin as bl
+from bayeslin.models.logistic import kernels
 
 
 def correlated(size):
@@ -96,9 +97,11 @@ def test_hessian_is_the_derivative_of_the_gradient(case):
     )
 
 
-def test_potential_is_minus_the_program_in_whitened_coordinates(case):
+def test_potential_is_minus_the_program_in_whitened_coordinates(case, monkeypatch):
+    monkeypatch.setattr(kernels, "UNCUT_CELLS", 250_000)  # so that the tall cases come in blocks
     problem, program = case
     target = problem.target()
+    assert (target.data.rows.used is not None) == (problem.count > 10_000)
     compiled = jax.jit(jax.value_and_grad(target.potential))
 
     def expected(z):

@@ -12,12 +12,15 @@ import numpy as np
 from jax import lax
 
 from bayeslin._common import Array, Numeric
+from bayeslin.inference.nuts import CACHED_CELLS
 from bayeslin.inference.runtime import rounded_up
 from bayeslin.models.logistic.likelihood import Sigmoid, Softmax
 
 FACTORS = 32  # per logarithm; each is between 1 and the number of classes, so none overflows
 BLOCK_CELLS = 65_536  # half a megabyte, which fits a core's own cache
-UNCUT_CELLS = 4 * BLOCK_CELLS  # XLA copies each block, which a small design would not repay
+# XLA copies each block, which only a design too large for the shared cache repays. With the arrays
+# beside it, a design takes up to three times its own room.
+UNCUT_CELLS = CACHED_CELLS / 3
 CERTAIN = 1e3  # the margin of a row of padding, whose loss is then exactly 0
 
 
