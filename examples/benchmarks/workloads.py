@@ -31,7 +31,7 @@ WORKLOADS = {
     "digits": Workload("softmax", "softmax, digits, 1,797 x 64 x 10", seconds=900),
     "wine": Workload("gaussian", "naive Bayes, wine, 178 x 13"),
     "sms": Workload(
-        "multinomial", "naive Bayes, SMS, 5,574 x 7,759", "text/sms_spam_counts.svmlight", 900
+        "multinomial", "naive Bayes, SMS, 5,574 x 7,759", "text/sms_spam_counts.svmlight", 300
     ),
 }
 SYNTHETIC = {"tall_ridge": (100_000, 50), "wide_ridge": (50, 200), "tall_logistic": (20_000, 50)}
