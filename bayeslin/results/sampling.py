@@ -10,7 +10,7 @@ from bayeslin.data.arguments import check_choice, check_count, check_probability
 from bayeslin.errors import warn
 from bayeslin.inference import diagnostics
 from bayeslin.inference.nuts import Target, run_chains
-from bayeslin.inference.runtime import single_threaded_blas
+from bayeslin.inference.runtime import in_threads, single_threaded_blas
 from bayeslin.results.fit import Fit
 from bayeslin.results.problem import Problem
 
@@ -73,9 +73,12 @@ def sample(
 def _as_sites(problem: Problem, target: Target, positions: Array) -> Parameters:
     flat = positions.reshape(-1, target.size)
     values = {name: np.empty((len(flat), *site.shape)) for name, site in problem.sites.items()}
-    for some in blocks(len(flat), target.size / 2):
+
+    def fill(some: slice) -> None:
         for name, part in target.parameters(flat[some]).items():
             values[name][some] = part
+
+    in_threads(fill, blocks(len(flat), target.size / 2))
     return {
         name: part.reshape(*positions.shape[:2], *part.shape[1:]) for name, part in values.items()
     }
