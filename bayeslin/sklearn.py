@@ -23,7 +23,7 @@ from bayeslin.models.regression.any_likelihood import Regression
 from bayeslin.models.regression.gaussian.solver import GaussianSolver
 from bayeslin.models.regression.logistic import LogisticRegression
 from bayeslin.models.regression.ridge import RidgeRegression
-from bayeslin.models.regression.solve.rotated_laplace import RotatedLaplace
+from bayeslin.models.regression.solve.rotated.laplace import RotatedLaplace
 
 __all__ = ["BayesianRegressor", "LogisticClassifier", "NaiveBayesClassifier", "RidgeRegressor"]
 

@@ -18,6 +18,7 @@ class Joint(ABC):
     is_constrained: Array  # for each coordinate, whether it is a logarithm, a logit or the like
     # Each grouping factor's coordinates, as levels x terms, from the factor with the most levels.
     effects: Sequence[Array] = ()
+    is_shortcut = False  # whether it is written by hand, and so must be held to the program
     is_nested = False  # whether each of those factors is nested in the next
 
     @abstractmethod
@@ -26,6 +27,10 @@ class Joint(ABC):
 
     def log_densities(self, vectors: Array) -> Array:
         return self.with_gradients(vectors)[0]
+
+    @abstractmethod
+    def scores(self, points: Parameters) -> tuple[Array, Array]:
+        """Rows of the sites as vectors, and the gradient at each."""
 
     @abstractmethod
     def parameters(self, vectors: Array) -> Parameters:

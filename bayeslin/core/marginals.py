@@ -63,29 +63,24 @@ class Mixture:
         return self._averaged(self.components.cdf, x)
 
     def ppf(self, level: Any) -> Array:
-        """Newton's method on the normal score of the cdf, which is nearly a straight line."""
+        """The root is sought in the normal score of the cdf, which is nearly a straight line."""
+        from scipy.optimize import elementwise
+
+        def excess(x: Array, goals: Array) -> Array:
+            return scipy.special.ndtri(self.cdf(x).clip(1e-300, 1 - 1e-16)) - goals
+
         lowest, highest = self.components.support()
         found = np.where(np.ravel(level) < 0.5, np.min(lowest), np.max(highest)).astype(float)
         goals = scipy.special.ndtri(np.ravel(level))
-        left = np.flatnonzero(np.isfinite(goals))
-        if not len(left):
-            return found.reshape(np.shape(level))
-        # The components' own quantiles bracket it, and their average is a fair start.
-        knots = np.unique(np.quantile(goals[left], [0, 0.5, 1]))
-        own = self.components.ppf(scipy.special.ndtr(knots)[:, None])
-        low, high = np.full(len(goals), own[0].min()), np.full(len(goals), own[-1].max())
-        found[left] = np.interp(goals[left], knots, own @ self.weights)
-        for _ in range(2000):
-            with np.errstate(all="ignore"):
-                point, score = found[left], scipy.special.ndtri(self.cdf(found[left]))
-                gap = goals[left] - score
-                newton = point + gap * scipy.stats.norm.pdf(score) / self.pdf(point)
-            low[left], high[left] = np.where(gap > 0, (point, high[left]), (low[left], point))
-            is_inside = (low[left] <= newton) & (newton <= high[left])
-            found[left] = np.where(is_inside, newton, (low[left] + high[left]) / 2)
-            left = left[~(is_inside & (np.abs(gap) < 1e-5)) & (found[left] != point)]
-            if not len(left):
-                break
+        if (inside := np.isfinite(goals)).any():
+            # The components' own quantiles bracket it.
+            own = self.components.ppf(np.quantile(np.ravel(level)[inside], [[0], [1]]))
+            ends = own[0].min(), own[1].max()
+            root = elementwise.find_root(
+                excess, ends, args=(goals[inside],), tolerances={"fatol": 1e-10}
+            )
+            nearest = np.where(np.abs(root.f_bracket[0]) < np.abs(root.f_bracket[1]), *root.bracket)
+            found[inside] = np.where(np.isnan(root.x), nearest, root.x)  # if it is at an end
         return found.reshape(np.shape(level))
 
     def _averaged(self, function: Any, x: Any) -> Array:

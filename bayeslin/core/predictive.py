@@ -34,6 +34,10 @@ class Predictive:
         """The quantiles of a new "y" or of its "mean", as rows x levels."""
         raise UnavailableError(NO_INTERVAL)
 
+    def rough_quantiles(self, rows: Any, levels: Array) -> Array:
+        """Those of y, each to a few per cent of an interval's width, if that is much quicker."""
+        return self.quantiles(rows, levels, "y")
+
     def means_by_point(self, rows: Any) -> Array:
         """Points x rows (x classes): the expected y under each, with no averaging."""
         raise UnavailableError("This model does not give the expected y of each draw.")

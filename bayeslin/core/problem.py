@@ -6,7 +6,6 @@ tests/regression/test_shortcuts.py holds every shortcut to the default.
 
 from typing import Self
 
-from bayeslin.core.padded_programs import PaddedPrograms
 from bayeslin.core.parts.findings import Findings
 from bayeslin.core.parts.observations import Observations
 from bayeslin.core.parts.predictions import Predictions
@@ -35,8 +34,6 @@ class Problem(Observations, Predictions, OtherRows, Findings):
         """The problem on which to hold `quick_program` to `program`: on fewer rows, if need be."""
         return self
 
-    def padded_programs(self) -> PaddedPrograms:
-        """The programs that `compare` runs. A small model may pad them, to compile less."""
-        return PaddedPrograms(
-            self.program(self.rows) if self.has_rows else None, self.quick_program(), {}
-        )
+    def checked_program(self) -> Program:
+        """The one that `compare` holds the methods to: of the continuous sites, on the rows."""
+        return self.program(self.rows)

@@ -16,6 +16,7 @@ import math
 import sys
 import threading
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -28,6 +29,7 @@ from bayeslin._limits import BLOCK_VALUES, require_memory
 from bayeslin.core.callbacks import callback_in_float64
 from bayeslin.core.disk_cache import NoCacheKey, cache_key
 from bayeslin.core.loops import bounded_while
+from bayeslin.core.numpy_operations import IN_NUMPY
 from bayeslin.core.runtime import call_compiled, compiled, float64
 from bayeslin.errors import DataError
 
@@ -36,6 +38,7 @@ TRACING = threading.RLock()
 
 KEPT_STRUCTURES = 64
 LARGEST_BATCH = 256
+FEW_STEPS, LITTLE_WORK = 20_000, 1e8  # in all the runs; NumPy does so many before JAX could compile
 LOOP_ROUNDS = 30  # a guess at the length of a `while` loop, to estimate the work
 SIMPLIFIED = (0, 1, -1, 2, 0.5)  # the compiler does better for knowing these, as in x ** 2
 ARITHMETIC = ("add", "sub", "mul", "div")
@@ -206,7 +209,9 @@ def _needed(jaxpr: Any) -> list[Any]:
     return equations[::-1]
 
 
-def _evaluate(graph: Graph, numbers: dict[str, Any], inputs: list[Any]) -> list[Any]:
+def _evaluate(
+    graph: Graph, numbers: dict[str, Any], inputs: list[Any], in_numpy: bool = False
+) -> list[Any]:
     computed = dict(zip(graph.inputs, inputs))
 
     def value(slot: Slot) -> Any:
@@ -219,7 +224,9 @@ def _evaluate(graph: Graph, numbers: dict[str, Any], inputs: list[Any]) -> list[
 
     for step in graph.steps:
         arguments = [value(slot) for slot in step.inputs]
-        if step.body is not None:
+        if in_numpy:
+            results = _in_numpy(step, arguments)
+        elif step.body is not None:
             results = _scan(step.body, step.settings, numbers, arguments)
         elif step.primitive.name == "while":
             results = bounded_while(arguments, **step.params)
@@ -233,6 +240,16 @@ def _evaluate(graph: Graph, numbers: dict[str, Any], inputs: list[Any]) -> list[
             zip(step.outputs, results if step.primitive.multiple_results else [results])
         )
     return [value(slot) for slot in graph.outputs]
+
+
+def _in_numpy(step: Step, arguments: list[Any]) -> Any:
+    if step.primitive.name == "cond":
+        (which, *inputs), reader = arguments, _Reader(prune=True)
+        branch = reader.graph(step.params["branches"][which])
+        return _evaluate(branch, jax.tree.map(np.asarray, reader.numbers), inputs, in_numpy=True)
+    if step.primitive.name not in IN_NUMPY:
+        raise NotImplementedError(step.primitive.name)
+    return IN_NUMPY[step.primitive.name](*arguments, **step.params)
 
 
 def _scan(body: Graph, loop: Any, numbers: dict[str, Any], arguments: list[Any]) -> list[Any]:
@@ -316,7 +333,13 @@ class Traced:
     @float64
     def at_each(self, *arguments: Any, batch: int = LARGEST_BATCH) -> Any:
         """The function at each row of the arguments, in batches that are padded to one size."""
-        count = len(jax.tree.leaves(arguments)[0])
+        count, steps = len(jax.tree.leaves(arguments)[0]), len(self.structure.graph.steps)
+        is_quick = count * (steps + 10) <= FEW_STEPS and count * self.work <= LITTLE_WORK
+        if count and is_quick:
+            # NumPy lacks some operations, and refuses a singular matrix where JAX gives NaN.
+            with suppress(NotImplementedError, np.linalg.LinAlgError):
+                return self._uncompiled(arguments)
+
         batch = int(np.clip(BLOCK_VALUES // self.largest, 1, batch))
         results: Any = None
         for start in range(0, count, batch):
@@ -327,6 +350,15 @@ class Traced:
             for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(found)):
                 whole[start : start + batch] = part[: count - start]
         return results
+
+    def _uncompiled(self, arguments: tuple[Any, ...]) -> Any:
+        numbers, columns = jax.tree.map(np.asarray, (self.numbers, jax.tree.leaves(arguments)))
+        with np.errstate(all="ignore"):  # as JAX does, it gives NaN without a word
+            runs = [
+                _evaluate(self.structure.graph, numbers, list(row), in_numpy=True)
+                for row in zip(*columns)
+            ]
+        return self.structure.result_tree.unflatten(map(np.array, zip(*runs)))
 
 
 def _room_for(batch: Any, count: int) -> Any:

@@ -25,7 +25,7 @@ from numpyro.infer.util import constrain_fn, log_density, unconstrain_fn
 
 from bayeslin._common import Array, Numeric, Parameters, listing
 from bayeslin.core.problem import Problem
-from bayeslin.core.programs import site_log_densities
+from bayeslin.core.programs import outside_support, row_of, site_log_densities
 from bayeslin.core.sites import Message, Program, innermost, inspect_sites, role
 from bayeslin.core.traced import Traced, at_each, traced
 from bayeslin.errors import DataError
@@ -96,6 +96,7 @@ class Density:
         self.size = sum(sizes)
         self.site_of = np.repeat(list(layout), sizes)  # for each coordinate
         self.is_constrained = np.repeat([mapped for _, mapped in layout.values()], sizes)
+        self._places = dict(zip(layout, np.split(np.arange(self.size), np.cumsum(sizes)[:-1])))
 
     @classmethod
     def of(cls, problem: Problem) -> "Density":
@@ -113,7 +114,7 @@ class Density:
 
     def at(self, site: str) -> Array:
         """The coordinates of a site."""
-        return np.flatnonzero(self.site_of == site)
+        return self._places.get(site, np.arange(0)).copy()
 
     def split(self, vector: Numeric) -> dict[str, Numeric]:
         ends = np.cumsum([math.prod(shape) for shape in self.shapes.values()])
@@ -158,6 +159,20 @@ class Density:
     def vectors(self, points: Parameters) -> Array:
         """The inverse of `parameters`."""
         return at_each(self._vector, {name: points[name] for name in self.shapes})
+
+    def outside_support(self, values: Parameters) -> str | None:
+        """The first site that its prior rules out, if its coordinates would not show that."""
+        return outside_support(self.program, values)
+
+    def vectors_near(self, guesses: list[Parameters]) -> Array:
+        """A site that a guess leaves out, or that its prior rules out, has the coordinate 0."""
+        at_zero = row_of(self.parameters(np.zeros((1, self.size))), 0)
+        points = {
+            name: np.array([guess.get(name, at_zero[name]) for guess in guesses], dtype=float)
+            for name in at_zero
+        }
+        vectors = self.vectors(points)
+        return np.where(np.isfinite(vectors), vectors, 0.0)
 
     def scores(self, points: Parameters) -> tuple[Array, Array]:
         """Each point as a vector, and the gradient of that vector's log density."""

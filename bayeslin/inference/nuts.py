@@ -25,6 +25,7 @@ ACCELERATOR_WORK = 2e6  # above this, a GPU repays the launch of each kernel
 class Run(NamedTuple):
     positions: Array  # chain, draw, coordinate
     sample_stats: dict[str, Array]  # chain, draw
+    gradients: Array  # of the potential, at the positions; empty unless they were asked for
 
 
 def placement(target: Target, chains: int) -> tuple[Any, int]:
@@ -55,10 +56,12 @@ def run_chains(
     progress: bool | None,
     start: Array | None = None,
     keep_warmup: bool = False,
+    keep_gradients: bool = False,
 ) -> Run:
     """Sample `target`. The draws depend on the seed, not on timing. Batches round differently.
 
     `start` has a row for each chain. With `keep_warmup` the draws begin at the first step.
+    `keep_gradients` makes every stretch one step long, since each hands back only its last.
     """
     device, together = placement(target, chains)
     width = target.size + target.padding
@@ -87,6 +90,7 @@ def run_chains(
 
     positions = np.empty((chains, draws, target.size))
     stats = np.empty((chains, draws, len(STATS)))
+    gradients = np.empty((chains, draws * keep_gradients, target.size))
     done = np.zeros(chains, dtype=np.int64)
     stop = threading.Event()
 
@@ -95,6 +99,7 @@ def run_chains(
         state, taken = [part[job] for part in starts], 0
         count = int(np.clip(1e6 / target.work, 1, capacity))
         while taken < discarded + draws and not stop.is_set():
+            count = 1 if keep_gradients else count
             count, began = min(count, discarded + draws - taken), time.perf_counter()
             stretch = np.int64(taken), np.int64(count)
             state, *outputs = advance(Chain(*state), *stretch, tuning, data)
@@ -102,6 +107,9 @@ def run_chains(
             for store, output in zip((positions, stats), outputs):
                 kept = np.asarray(output)[..., skipped:count, : store.shape[-1]]
                 store[job, at : at + count - skipped] = kept
+            if keep_gradients and not skipped:
+                carried = np.asarray(state[-1])[..., transitions.CARRIED_SCALARS :]
+                gradients[job, at] = carried[..., : target.size]
             done[job] = taken = taken + count
             affordable = count * STRETCH_SECONDS / (time.perf_counter() - began)
             count = int(np.clip(affordable, 1, min(capacity, 4 * count)))
@@ -119,7 +127,7 @@ def run_chains(
                 bar.update(int(done.sum()) - bar.n)
         finally:
             stop.set()
-    return Run(positions, _named(stats))
+    return Run(positions, _named(stats), gradients)
 
 
 def _named(stats: Array) -> dict[str, Array]:

@@ -289,8 +289,12 @@ def gradient_descent(
 
 
 def largest_eigenvalue(multiply: Callable[[Array], Array], size: int) -> float:
-    """Of a symmetric operator, by the power method, which needs no factorisation."""
-    vector = np.random.default_rng(0).standard_normal(size)
-    for _ in range(50):
-        vector = multiply(vector / max(float(np.linalg.norm(vector)), 1e-300))
-    return max(float(np.linalg.norm(vector)), 1e-300)
+    """Of a symmetric operator, by Lanczos's method, which needs no factorisation."""
+    from scipy.sparse.linalg import LinearOperator, eigsh
+
+    start = np.random.default_rng(0).standard_normal(size)
+    stretch = float(np.linalg.norm(multiply(start)) / max(np.linalg.norm(start), 1e-300))
+    if size < 2 or not stretch > 0:  # ARPACK takes neither one number nor a matrix of zeros
+        return max(stretch, 1e-300)
+    operator = LinearOperator((size, size), lambda x: multiply(x.ravel()) / stretch, dtype=float)
+    return stretch * float(eigsh(operator, 1, v0=start, tol=1e-8, return_eigenvectors=False)[0])

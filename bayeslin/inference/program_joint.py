@@ -26,6 +26,9 @@ class ProgramJoint(Joint):
         energies, slopes = self.density.value_and_gradient.at_each(vectors, jacobians, batch=BATCH)
         return -energies, -slopes
 
+    def scores(self, points: Parameters) -> tuple[Array, Array]:
+        return self.density.scores(points)
+
     def parameters(self, vectors: Array) -> Parameters:
         return self.density.parameters(vectors)
 

@@ -8,7 +8,7 @@ from jax import numpy as jnp
 
 from bayeslin._common import EPSILON, Array, Numeric, Parameters, listing
 from bayeslin.core.objective import Objective, Path
-from bayeslin.core.programs import one_row, outside_support, row_of, run_forwards
+from bayeslin.core.programs import one_row, row_of, run_forwards
 from bayeslin.core.sites import Message, innermost, inspect_sites, role
 from bayeslin.errors import DataError, ImproperPosteriorError
 from bayeslin.inference.autodiff import Derivatives, OnceDifferentiable
@@ -159,7 +159,7 @@ class ProgramObjective(Objective):
 
     def _vector_of(self, values: Parameters) -> Array:
         vector = self.density.vectors(one_row(values))[0]
-        bad = outside_support(self.density.program, values)
+        bad = self.density.outside_support(values)
         if bad or not np.isfinite(vector).all():
             site = bad or self.density.site_of[~np.isfinite(vector)][0]
             raise DataError(

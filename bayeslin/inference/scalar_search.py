@@ -48,9 +48,14 @@ def _moves_along_axes(size: int) -> Array:
 
 
 def with_slopes(function: Vectorised, point: Array) -> tuple[Array, Array]:
-    """The value, and along a first axis its slope in each coordinate. There may be many."""
-    values = function(point + _moves_along_axes(len(point)))
-    far_below, below, above, far_above = values[1:].reshape(4, len(point), *values.shape[1:])
+    """The value, and along a first axis its slope in each coordinate. There may be many.
+
+    `point` may be rows of points, and the function is then given a further axis before those.
+    """
+    size = point.shape[-1]
+    moves = _moves_along_axes(size)
+    values = function(point + moves.reshape(len(moves), *[1] * (point.ndim - 1), size))
+    far_below, below, above, far_above = values[1:].reshape(4, size, *values.shape[1:])
     return values[0], (8 * (above - below) - (far_above - far_below)) / (12 * _SPACING)
 
 

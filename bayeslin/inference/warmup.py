@@ -58,6 +58,13 @@ class Whitening(NamedTuple):
         scale = np.linalg.norm(self.root, axis=1)
         return np.linalg.solve(self.root / scale[:, None], (offsets / scale).T).T
 
+    def gradients(self, in_z: Array) -> Array:
+        """From gradients in z to those in the vector: root^-T times each."""
+        if self.root.ndim == 1:
+            return in_z / self.root
+        scale = np.linalg.norm(self.root, axis=1)
+        return in_z @ np.linalg.inv(self.root / scale[:, None]) / scale
+
 
 @jax.custom_jvp
 def traced_energy(vector: Numeric, value_and_gradient: Traced) -> Numeric:
@@ -160,6 +167,7 @@ def warm_up(
                 progress=False,
                 start=whitening.z(vectors),
                 keep_warmup=True,
+                keep_gradients=not density.is_standardised,
             )
             settled = slice(length // 3, None)  # the first steps are still on their way
             draws = whitening.vectors(run.positions[:, settled])
@@ -173,11 +181,12 @@ def warm_up(
                 continue
             if may_give_up:
                 vectors[is_lost] = np.resize(vectors[~is_lost], vectors[is_lost].shape)
-            draws = draws if is_lost.all() else draws[~is_lost]
+            kept = ~is_lost | is_lost.all()
+            draws = draws[kept]
             if density.is_standardised:
                 whitening = _nudged(draws, whitening)
                 continue
-            gradients = _gradients(density, draws)
+            gradients = whitening.gradients(run.gradients[kept, settled])
             if trusted and window == 0 and _is_white(draws, gradients, whitening):
                 break
             whitening = _estimate(draws, gradients, whitening)
@@ -224,7 +233,8 @@ def _beginning(
     if whitening is None or not all(map(density.is_finite, vectors)):
         vectors = density.starts(chains, rng)
         # To begin with, a coordinate in which the density is steep gets short steps.
-        slopes = np.abs(_gradients(density, vectors[None])[0]).mean(axis=0)
+        gradients = [density.value_and_gradient(vector, WITH_JACOBIAN)[1] for vector in vectors]
+        slopes = np.abs(gradients).mean(axis=0)
         whitening = Whitening(np.zeros(size), np.maximum(slopes, 1.0) ** -0.5)
     if density.is_standardised:
         return vectors, whitening, False
@@ -249,13 +259,8 @@ def _is_white(draws: Array, gradients: Array, whitening: Whitening) -> bool:
     return bool(stretches.min() * CLOSE_ENOUGH > 1 and stretches.max() < CLOSE_ENOUGH)
 
 
-def _gradients(density: Density, draws: Array) -> Array:
-    energy = density.value_and_gradient
-    return np.array([[energy(vector, WITH_JACOBIAN)[1] for vector in chain] for chain in draws])
-
-
 def _nudged(draws: Array, before: Whitening) -> Whitening:
-    """Each sd goes halfway to that of the draws, on a log scale. This compiles no gradient."""
+    """Each sd goes halfway to that of the draws, on a log scale."""
     sd = np.sqrt(draws.var(axis=1).mean(axis=0))
     return Whitening(
         draws.mean(axis=(0, 1)), np.sqrt(before.root * np.where(sd > 0, sd, before.root))

@@ -7,10 +7,10 @@ import numpy as np
 from bayeslin._common import Array, Parameters
 from bayeslin.core.problem import ALL_MOMENTS, Problem
 from bayeslin.core.programs import point_count, row_of
+from bayeslin.core.runtime import single_threaded_blas
 from bayeslin.core.solution import Chains
 from bayeslin.errors import ImproperPosteriorError, collected_warnings
 from bayeslin.inference import methods
-from bayeslin.inference.density import Density
 from bayeslin.inference.diagnostics import FEWEST_DRAWS
 from bayeslin.inference.scores import score_gap, score_limit, standard_scores
 from bayeslin.results import summaries
@@ -123,16 +123,14 @@ def _sd_of_squares(exact: Fit, mean: Array, sd: Array) -> Array:
 
 
 def draws_fit_density(name: str, sampled: Fit) -> Check:
-    """JAX differentiates the program itself, so this shares no algebra with the sampler."""
+    """The gradients are not the sampler's. program_check.py holds their density to the program."""
     problem, (chains, length, _) = sampled._problem, sampled._distribution().plan
     if length < FEWEST_DRAWS or not (problem.has_rows or problem.has_closed_form):
         return Check(name, None, "it needs the training rows, and more draws")
     if not problem.without_discrete().sites:
         return Check(name, None, "it needs a continuous unknown")
-    programs = problem.padded_programs()
-    density = Density(programs.quick_program)
-    real = programs.is_real(sampled._points, density.site_of)
-    points, gradients = (part[:, real] for part in density.scores(programs.points(sampled._points)))
+    with single_threaded_blas(problem.is_small):
+        points, gradients = methods.joint(problem.without_discrete()).scores(sampled._points)
     if not (np.isfinite(gradients).all() and np.isfinite(points).all()):
         return Check(name, False, "some draws lie where the program has no density")
     gap, limit = score_gap(*(rows.reshape(chains, length, -1) for rows in (points, gradients)))

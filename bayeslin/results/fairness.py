@@ -1,7 +1,8 @@
 """A comparison's later questions: what is lost by reporting the MAP, or an approximation?"""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -64,24 +65,42 @@ def some_rows(fit: Fit) -> Any:
     return every_row[::step]
 
 
+class _Predicted(NamedTuple):
+    probabilities: Array | None  # of each class; if there are classes, the rest are empty
+    means: Array = np.empty(0)
+    widths: Array = np.empty(0)  # of the 90% intervals
+
+
+def _predicted(fit: Fit, rows: Any) -> _Predicted:
+    predictive = fit._predictive()
+    if predictive.has_classes:
+        return _Predicted(np.exp(predictive.log_probabilities(rows)))
+    ends = predictive.rough_quantiles(rows, np.array([0.05, 0.95]))
+    return _Predicted(None, predictive.mean(rows), np.diff(ends)[..., 0])
+
+
 def _predictions(rough: Fit, full: Fit, name: str, full_name: str) -> tuple[bool, str]:
     rows = some_rows(full)
     where = f"On {len(rows):,} training rows"
-    predictives = rough._predictive(), full._predictive()
-    if not predictives[1].has_classes:
-        levels = np.array([0.05, 0.95])
-        narrow, wide = (np.diff(one.quantiles(rows, levels, "y"))[..., 0] for one in predictives)
-        varies = wide > 0  # a count may be all but certain
-        moves = np.abs(predictives[0].mean(rows) - predictives[1].mean(rows))
-        shift = np.max(moves[varies] / wide[varies], initial=0)
-        share = float(np.mean(narrow[varies] / wide[varies])) if varies.any() else 1.0
+    if full not in _OF_FULL_FITS:  # each of the other fits is held to it
+        _OF_FULL_FITS[full] = _predicted(full, rows)
+    ours, theirs = _predicted(rough, rows), _OF_FULL_FITS[full]
+    if ours.probabilities is None or theirs.probabilities is None:
+        varies = theirs.widths > 0  # a count may be all but certain
+        moves, wide = np.abs(ours.means - theirs.means)[varies], theirs.widths[varies]
+        shift = np.max(moves / wide, initial=0)
+        share = float(np.mean(ours.widths[varies] / wide)) if varies.any() else 1.0
         return bool(1 / FAIR_WIDTH <= share <= FAIR_WIDTH and shift <= FAIR_SHIFT), (
             f"{where}, {name} 90% intervals are {share:.0%} as wide as the posterior's. "
             f"The predictions differ by up to {shift:.1%} of that width."
         )
-    a, b = (np.exp(one.log_probabilities(rows)) for one in predictives)
+
+    a, b = ours.probabilities, theirs.probabilities
     gap, changed = float(np.abs(a - b).max()), int(np.sum(a.argmax(axis=-1) != b.argmax(axis=-1)))
     return gap <= FAIR_PROBABILITY, (
         f"{where}, {name} and {full_name} probabilities differ by up to {gap:.3f}. "
         f"The predicted class differs in {counted(changed, 'row')}."
     )
+
+
+_OF_FULL_FITS: WeakKeyDictionary[Fit, _Predicted] = WeakKeyDictionary()

@@ -364,7 +364,7 @@ class Posterior(Signposted):
         """Warn if the prior has given the answer. A search that stopped short cannot say."""
         if not self._unchecked and (fit.converged or not fit._solution.has_mode):
             with single_threaded_blas(self._problem.is_small):
-                doubts = self._problem.prior_warnings(fit._solution, self.model)
+                doubts = self._problem.prior_warnings(fit._solution)
             for doubt in doubts:
                 warn(doubt)
         return fit

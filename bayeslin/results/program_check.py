@@ -6,15 +6,23 @@ methods reached. Its log density there must be the one that each method worked w
 integrates the group effects out has no such figure, but its effects must be at the program's mode.
 """
 
+import copy
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from numpyro import handlers
 
-from bayeslin._common import EPSILON, Array, Parameters, counted
-from bayeslin.core.programs import point_count, row_of, site_log_densities
-from bayeslin.core.solution import Chains, Optimum
+from bayeslin._common import EPSILON, Array, Numeric, Parameters, counted
+from bayeslin.core.programs import log_terms, point_count, row_of, site_log_densities
+from bayeslin.core.sites import Program
+from bayeslin.core.solution import Approximation, Chains, Optimum
+from bayeslin.core.traced import traced
 from bayeslin.errors import ImproperPosteriorError
+from bayeslin.inference.density import onto_support
 from bayeslin.results.checks import Check
 from bayeslin.results.fit import Fit
 
@@ -33,30 +41,42 @@ def program_has_this_density(fits: dict[str, Fit]) -> Check:
         site: np.concatenate([some[site] for some, _ in claims.values()])
         for site in problem.latent(problem.sites)
     }
-    if not point_count(points):
+    if not (points and point_count(points)):
         return Check(NAME, None, "no fit has a point at which the density is finite")
 
-    subsample, fault = problem.subsample_for_check(), ""
-    terms, allowed = quick = _with_rounding(problem, points)
-    if problem.has_closed_form:
-        quick = quick if subsample is problem else _with_rounding(subsample, points)
-        fault = _fault_in_statistics(subsample, points, *quick)
-    totals = np.sum(list(terms.values()), axis=0)
+    subsample, joint, fault = problem.subsample_for_check(), problem.solver.joint(), ""
+    joint = joint if joint and joint.is_shortcut else None
+    # A quick program can stand for many rows, once it has been held to the program on some.
+    is_quick = problem.has_closed_form and not (joint and subsample is problem)
+    program = problem.quick_program() if is_quick else problem.checked_program()
+    expected = _Expected(program, points, with_jacobian=joint is not None)
+    if is_quick:
+        quick = expected if subsample is problem else _Expected(subsample.quick_program(), points)
+        fault = _fault_in_statistics(subsample, quick)
+
     ends = np.cumsum([point_count(some) for some, _ in claims.values()])
-    for (title, (_, claimed)), end in zip(claims.items(), ends):
+    for (title, (some, claimed)), end in zip(claims.items(), ends):
+        own = slice(end - point_count(some), end)
         if claimed is not None and not fault:
-            own = slice(end - len(claimed), end)
-            fault = _fault_in_method(title, claimed, totals[own], allowed[own])
+            fault = expected.fault(title, claimed, own)
+        # Its gradients have tested the draws, and it is on the statistics of any closed form.
+        if joint and (problem.has_closed_form or _has_chains(fits[title])) and not fault:
+            by_hand = joint.log_densities(joint.vectors(some)) - expected.log_jacobian[own]
+            fault = expected.fault("hand-written", by_hand, own)
     checked = sum(len(claimed) for _, claimed in claims.values() if claimed is not None)
     checked = point_count(points) if problem.has_closed_form else checked
     for title, mode in _modes_with_effects(fits).items():
-        fault, checked = fault or _fault_in_effects(problem, title, mode), checked + 1
+        fault, checked = fault or _fault_in_effects(problem, expected, title, mode), checked + 1
     if fault:
         return Check(NAME, False, fault)
     if not checked:
         return Check(NAME, None, "none of these fits kept a density of its own to hold to it")
     rows = "all rows" if subsample.count == problem.count else f"{subsample.count:,} of the rows"
     return Check(NAME, True, f"checked on {rows}, at {counted(checked, 'point')}")
+
+
+def _has_chains(fit: Fit) -> bool:
+    return isinstance(fit._solution, Chains)
 
 
 def _claims(fit: Fit) -> tuple[Parameters, Array | None]:
@@ -85,8 +105,10 @@ def _effects_sites(problem: Any) -> list[str]:
 
 def _modes_with_effects(fits: dict[str, Fit]) -> dict[str, Parameters]:
     """The MAPs that have group effects. At a bound, such as an sd of 0, they have no density."""
-    modes = {}
+    modes, is_optimised = {}, any(isinstance(fit._solution, Optimum) for fit in fits.values())
     for title, fit in fits.items():
+        if is_optimised and isinstance(fit._solution, Approximation):
+            continue  # its MAP would come from the same search again, and is not shown
         if _effects_sites(fit._problem) and fit._solution.has_mode and fit.converged:
             with suppress(ImproperPosteriorError):
                 modes[title] = fit._problem.latent(fit._solution.mode())
@@ -101,27 +123,27 @@ def _is_on_a_bound(fit: Fit, values: Parameters) -> bool:
     return is_zero or any(np.any(np.abs(value) > 1 - 1e-6) for value in correlations)
 
 
-def _fault_in_effects(problem: Any, title: str, mode: Parameters) -> str:
+def _fault_in_effects(problem: Any, expected: "_Expected", title: str, mode: Parameters) -> str:
     """At a mode the density falls if the effects are all made a little larger, or smaller."""
     points = {name: np.array([value] * 3) for name, value in mode.items()}
     for name in _effects_sites(problem):
         points[name] = np.multiply.outer([1, 1 + NUDGE, 1 - NUDGE], mode[name])
-    terms, allowed = _with_rounding(problem, points)
-    here, *nearby = np.sum(list(terms.values()), axis=0)
-    if not max(nearby) > here + allowed.max():
+    around = expected.at(points)
+    here, *nearby = around.totals
+    if around.is_within_rounding(np.nan_to_num(np.maximum(np.subtract(nearby, here), 0))):
         return ""
     return f"the {title} effects are not at the mode of the program's density"
 
 
-def _fault_in_statistics(
-    problem: Any, points: Parameters, quick: Parameters, allowed: Array
-) -> str:
+def _fault_in_statistics(problem: Any, quick: "_Expected") -> str:
     """The program on the rows against the program on their statistics, site by site."""
-    programs = problem.padded_programs()
-    real = site_log_densities(programs.program, programs.points(points), BATCH)
-    for site in sorted(real.keys() | quick.keys()):
-        ours, theirs = (terms.get(site, 0 * allowed) for terms in (real, quick))
-        for at in np.flatnonzero(~np.isclose(ours, theirs, rtol=0, atol=allowed)):
+    real = site_log_densities(problem.checked_program(), quick.points, BATCH)
+    for site in sorted(real.keys() | quick.terms.keys()):
+        ours, theirs = (terms.get(site, 0 * quick.totals) for terms in (real, quick.terms))
+        with np.errstate(invalid="ignore"):
+            errors = np.where(ours == theirs, 0, np.abs(ours - theirs))
+        if not quick.is_within_rounding(errors):
+            at = np.nan_to_num(errors, nan=np.inf).argmax()
             return (
                 f"the program gives {problem.site_text(site)} a log density of {ours[at]:.8g}, but "
                 f"the sufficient statistics give {theirs[at]:.8g}"
@@ -129,33 +151,54 @@ def _fault_in_statistics(
     return ""
 
 
-def _fault_in_method(title: str, claimed: Array, expected: Array, allowed: Array) -> str:
-    with np.errstate(invalid="ignore"):
-        errors = claimed - expected
-        if len(errors) > 1:  # a sampler needs its density only up to a constant
-            errors = errors - errors[0]
-    if np.all(np.abs(errors) <= allowed.max()):
-        return ""
-    return f"the {title} log density differs from the program's by {np.abs(errors).max():.3g}"
+class _Expected:
+    """What a program gives at some points. It is traced once."""
+
+    def __init__(self, program: Program, points: Parameters, with_jacobian: bool = False) -> None:
+        self._traced = traced(partial(_by_site, program, with_jacobian), row_of(points, 0))
+        self._evaluate(points)
+
+    def _evaluate(self, points: Parameters) -> None:
+        self.terms, self.log_jacobian = self._traced.at_each(points, batch=BATCH)
+        self.points, self.totals = points, np.sum(list(self.terms.values()), axis=0)
+
+    def at(self, points: Parameters) -> "_Expected":
+        other = copy.copy(self)
+        other._evaluate(points)
+        return other
+
+    def is_within_rounding(self, errors: Array) -> bool:
+        """That is many times what a change in the last digits of the parameters makes."""
+        allowed = 1e-6 + 1e-10 * np.abs(self.totals[np.isfinite(self.totals)]).max(initial=0)
+        if np.all(errors <= allowed):
+            return True
+        rng = np.random.default_rng(0)
+        nudged = {
+            site: rows * (1 + 4 * EPSILON * rng.standard_normal(rows.shape))
+            for site, rows in self.points.items()
+        }
+        with np.errstate(invalid="ignore"):
+            change = np.abs(self.at(nudged).totals - self.totals)
+        return bool(np.all(errors <= allowed + 100 * change[np.isfinite(change)].max(initial=0)))
+
+    def fault(self, title: str, claimed: Array, own: slice) -> str:
+        with np.errstate(invalid="ignore"):
+            errors = claimed - self.totals[own]
+            if len(errors) > 1:  # a sampler needs its density only up to a constant
+                errors = errors - errors[0]
+        if self.is_within_rounding(np.abs(errors)):
+            return ""
+        return f"the {title} log density differs from the program's by {np.abs(errors).max():.3g}"
 
 
-def _with_rounding(problem: Any, points: Parameters) -> tuple[Parameters, Array]:
-    """Each site's log density, and a bound on the rounding in their sum.
-
-    A model with a closed form is run on its sufficient statistics, and any other on its rows.
-    The bound is many times what a change in the last digits of the parameters makes.
-    """
-    rng, count = np.random.default_rng(0), point_count(points)
-    both = {
-        site: np.concatenate([rows, rows * (1 + 4 * EPSILON * rng.standard_normal(rows.shape))])
-        for site, rows in points.items()
-    }
-    programs = problem.padded_programs()
-    program = programs.quick_program if problem.has_closed_form else programs.program
-    terms = site_log_densities(program, programs.points(both), BATCH)
-    with np.errstate(invalid="ignore"):
-        here, nearby = np.split(np.sum(list(terms.values()), axis=0), 2)
-        change = np.abs(here - nearby)
-    size = np.where(np.isfinite(here), np.abs(here), 0)
-    allowed = 1e-6 + 1e-10 * size + 100 * change[np.isfinite(change)].max(initial=0)
-    return row_of(terms, slice(count)), allowed
+def _by_site(
+    program: Program, with_jacobian: bool, values: Parameters
+) -> tuple[Parameters, Numeric]:
+    """Each site's log density; and log |d sites / d vector|, in NumPyro's coordinates."""
+    with handlers.trace() as messages:
+        terms = log_terms(program, values)
+    log_jacobian = 0.0
+    for name, value in values.items() if with_jacobian else ():
+        to_site = onto_support(messages[name])
+        log_jacobian += jnp.sum(to_site.log_abs_det_jacobian(to_site.inv(value), value))
+    return jax.tree.map(jnp.sum, terms), log_jacobian

@@ -43,7 +43,7 @@ class RegularizationPath:
         As `Fit.log_evidence`; None if sigma's prior is improper, and NaN at precision 0.
     loo_error
         For Gaussian noise, the mean squared leave-one-out error, with sigma held fixed. Otherwise,
-        the mean log loss one Newton step from each row. None without the rows, and for a lasso.
+        the mean log loss one Newton step from each row. None without the rows.
     risk, risk_se, loss
         The mean `loss` on the `held_out` rows, with `coef` plugged in, and its standard error.
     """

@@ -23,7 +23,7 @@ from numpy.testing import assert_allclose
 from scipy import linalg, special, stats
 
 import bayeslin as bl
-from bayeslin.models.regression.groups import elimination
+from bayeslin.models.regression.solve.marginal import elimination
 
 ONE, BOTH = ["intercept"], ["intercept", "x"]
 BRACKETS = {

@@ -21,7 +21,7 @@ import bayeslin as bl
 from bayeslin.core.programs import log_joint
 from bayeslin.inference.density import WITH_JACOBIAN
 from bayeslin.inference.scores import score_gap
-from bayeslin.models.regression.groups.padded_sampler import PaddedGroupDensity
+from bayeslin.models.regression.sampling.effects.padded_sampler import PaddedGroupDensity
 
 CROSSED = "y ~ x + (1 + x | school) + (1 | rater)"
 MANY = TABLE.assign(school=TABLE.index % 40)

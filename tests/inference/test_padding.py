@@ -12,7 +12,6 @@ from regression.tables import TABLE
 
 import bayeslin as bl
 from bayeslin.core.objective import Target
-from bayeslin.core.programs import site_log_densities
 from bayeslin.inference import nuts
 
 
@@ -44,39 +43,14 @@ def test_other_rows_columns_and_priors_compile_nothing(likelihood, compilations)
     assert not compilations
 
 
-def test_a_comparison_of_a_like_model_compiles_nothing(compilations):
+@pytest.mark.parametrize("likelihood", ["gaussian", "bernoulli", "poisson"])
+def test_a_comparison_compiles_nothing_that_sampling_has_not(likelihood, compilations):
     rng = np.random.default_rng(0)
-    for rows, columns in ((70, 3), (110, 8)):
-        compilations.clear()
-        X, y = rng.standard_normal((rows, columns)), rng.random(rows) < 0.4
-        for model in (bl.RidgeRegression(), bl.LogisticRegression()):
-            assert model.condition(X, 1 * y).compare().agrees
+    X, y = rng.standard_normal((70, 3)), 1 * (rng.random(70) < 0.4)
+    bl.Regression(likelihood).condition(X, y).sample()
+    compilations.clear()
+    assert "agree? Yes" in repr(bl.Regression(likelihood).condition(X[:61], y[:61]).compare())
     assert not compilations
-
-
-@pytest.mark.parametrize(
-    ("model", "response"),
-    [
-        (bl.RidgeRegression(precision=3.0), "real"),
-        (bl.RidgeRegression(precision=0), "real"),
-        (bl.LogisticRegression(), "event"),
-        (bl.LogisticRegression(), "grade"),
-    ],
-)
-@pytest.mark.filterwarnings("ignore::bayeslin.DiagnosticWarning")
-def test_the_padded_programs_give_each_site_its_density(model, response):
-    posterior = model.condition(f"{response} ~ x + g", TABLE, weights="times")
-    problem, points = (
-        posterior._problem,
-        posterior.laplace()._solution.draw(4, np.random.default_rng(0)),
-    )
-    stand_in = problem.padded_programs()
-    assert stand_in.widths == {"coef": 16}
-    expected = site_log_densities(problem.program(problem.rows), points, batch=4)
-    for program in (stand_in.program, stand_in.quick_program):
-        found = site_log_densities(program, stand_in.points(points), batch=4)
-        for site, values in expected.items():
-            assert_allclose(found[site], values, rtol=1e-10, atol=1e-12)
 
 
 def test_a_kernel_that_is_not_the_likelihoods_is_caught(monkeypatch):

@@ -96,6 +96,8 @@ IN_NUMPY |= {
     "gamma, correlated": Case("gamma", "amount ~ 0 + g + offset(z)", {"prior": correlated(3)}),
     "poisson, wide": Case("poisson", f"count ~ {MANY}", {"precision": 2.0}, shape="wide"),
     "curve": Case("poisson", "count ~ I(x + 2000) + I((x + 2000)**2) + offset(log(exposure))"),
+    "poisson, learned": Case("poisson", "count ~ x + g", LEARNED | SCALED),
+    "gamma, learned": Case("gamma", "amount ~ x + g", LEARNED | SCALED | PENALIZED),
     "sigma": Case("gaussian", ["real ~ x + g", "sigma ~ x + g"]),
     "concentration": Case("negative_binomial", ["count ~ x + g", "concentration ~ 0 + g"]),
 }
@@ -114,6 +116,9 @@ IN_NUMPY |= {
     "tobit": Case("gaussian", "censored(real, lower=2.5, upper=6) ~ x + g"),
     "zero ~ offset": Case("zero_inflated_poisson", ["visits ~ x + g", "zero ~ offset(z)"]),
     "known errors": Case("ridge", "real ~ x + g", {}, KNOWN),
+    "errors, penalty": Case(
+        "ridge", "real ~ z + g", {"penalty": 2.0, "sigma": dist.HalfNormal(2.0)}, KNOWN
+    ),
     "known errors, variance": Case("ridge", "real ~ x + g", {"variance": dist.Gamma(2, 1)}, KNOWN),
 }
 BOUNDED = {
@@ -129,13 +134,13 @@ IN_NUMPY |= BOUNDED
 # Their tails take some seconds to compile.
 SLOW = ["intervals", "top-coded counts", "censored t", "truncated poisson", "inverse_gaussian"]
 SLOW += ["known errors, variance"]
-# JAX differentiates these from their programs.
+# JAX differentiates these from their programs, or else they have effects to integrate out.
 TRACED = {
     "own": Case(CASES["own"][0], "amount ~ x + g"),
     "own, censored": Case(CASES["own"][0], "Surv(amount, seen) ~ x + g"),
     "lasso": Case("gaussian", "real ~ x + g", {"prior": dist.Laplace(0, 1)} | SCALED),
-    "poisson, learned": Case("poisson", "count ~ x + g", LEARNED | SCALED),
     "groups": Case("gaussian", "real ~ x + g + (1 | site)"),
+    "slopes by group": Case("ordinal", "grade ~ x + g + (1 + z | site)", LEARNED | SCALED),
     "spline": Case("gaussian", "real ~ s(x, k=5) + g"),
     "splines by level": Case("poisson", "count ~ s(x, k=4, by=g) + offset(log(exposure))"),
     "gaussian process": Case("gaussian", "real ~ gp(x) + g"),

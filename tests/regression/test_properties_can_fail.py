@@ -16,9 +16,9 @@ from bayeslin.models.regression.gaussian.summary import RowSummary
 from bayeslin.models.regression.likelihoods.poisson import Poisson
 from bayeslin.models.regression.priors.hyperparameters import Hyperprior
 from bayeslin.models.regression.sampling.logit import LogitSampler
-from bayeslin.models.regression.solve import joint, path, space
+from bayeslin.models.regression.solve import energy, path, solver
+from bayeslin.models.regression.solve.rotated import space
 from bayeslin.models.regression.solve.rows import LogitTerms
-from bayeslin.models.regression.solve.solver import RegressionSolver
 from bayeslin.models.source import Source
 
 
@@ -73,7 +73,7 @@ FAULTS = [
     (
         shortcuts.test_the_joint_density_at_many_points,
         "softmax",
-        then(joint, "prior_rows", lambda rows: rows._replace(b=rows.b + 0.001)),
+        then(energy, "prior_rows", lambda rows: rows._replace(b=rows.b + 0.001)),
     ),
     (
         shortcuts.test_each_rows_likelihood_and_prediction,
@@ -125,7 +125,7 @@ FAULTS = [
     (
         properties.test_a_table_of_a_new_shape_compiles_nothing,
         "gamma",
-        (RegressionSolver, "_is_latent_gaussian", False),
+        (solver, "is_latent_gaussian", never),
     ),
     (
         properties.test_a_path_is_the_fits_at_its_precisions_and_empirical_bayes_the_best,

@@ -18,7 +18,7 @@ from bayeslin.inference import methods
 from bayeslin.inference.density import WITH_JACOBIAN, Density
 from bayeslin.inference.warmup import whitened_target
 from bayeslin.models.regression.sampling import logit_kernel
-from bayeslin.models.regression.solve import loss
+from bayeslin.models.regression.solve.rotated import loss
 
 NAIVE_BAYES = [name for name in BUILT_IN if name.startswith("naive Bayes")]
 EVERY, BY_HAND = [*MODELS, *NAIVE_BAYES], [*IN_NUMPY, *NAIVE_BAYES]
@@ -154,9 +154,8 @@ def with_gradient(potential):
     return jax.jit(jax.value_and_grad(potential))
 
 
-WITH_OWN_DENSITY = [
-    name for name in BY_HAND if name not in ("ordinal, flat", "curve", "known errors, variance")
-]
+NOT_PADDED = ["known errors, variance", "poisson, learned", "gamma, learned", "errors, penalty"]
+WITH_OWN_DENSITY = [name for name in BY_HAND if name not in ("ordinal, flat", "curve", *NOT_PADDED)]
 
 
 @each_model(
@@ -198,23 +197,29 @@ def test_the_samplers_potential_under_its_change_of_variables(name):
     )
 
 
-# Under a flat prior softmax has no joint of its own.
-@each_model(
-    *QUICK, among=[name for name in ROTATED if name not in ("softmax, flat", "softmax, tall")]
-)
+# The others have only the program's.
+WITH_OWN_JOINT = [name for name in IN_NUMPY if name not in ("softmax, flat", "softmax, tall")]
+WITH_OWN_JOINT += ["groups", "spline", "splines by level", "slopes by group", "softmax, any terms"]
+
+
+@each_model(*QUICK, among=WITH_OWN_JOINT)
 def test_the_joint_density_at_many_points(name):
     problem, point = posterior_of(name)._problem, one_row(typical_point(name))
     joint, program = problem.solver.joint(), Density(problem.program(problem.rows))
     (vector,) = joint.vectors(point)
-    assert list(joint.is_constrained) == list(program.is_constrained)
+    assert joint.is_shortcut
+    is_first_cutpoint = np.isin(range(joint.size), program.at("cutpoints")[:1])
+    assert list(joint.is_constrained | is_first_cutpoint) == list(program.is_constrained)
     assert_same_parameters({site: joint.parameters(vector[None])[site] for site in point}, point)
-    direction = 0.1 * vector * np.random.default_rng(0).normal(size=len(vector))
+    reach = 1e-3 if name == "curve" else 0.1  # its terms are large, and cancel
+    direction = reach * vector * np.random.default_rng(0).normal(size=len(vector))
     values, gradients = joint.with_gradients(np.array([vector + direction, vector]))
     expected = partial(energy_of, program)
     assert_allclose(-values, [expected(vector + direction), expected(vector)], 1e-10)
     assert -gradients[1] @ direction == pytest.approx(
         slope_of(expected, vector, direction), 1e-6, 1e-6
     )
+    assert_allclose(joint.scores(point)[1][0], gradients[1], 1e-9, 1e-9)
 
 
 @each_model(*QUICK)

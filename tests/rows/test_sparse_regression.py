@@ -13,7 +13,7 @@ from scipy import sparse
 import bayeslin as bl
 from bayeslin.data.matrices import column_moments
 from bayeslin.models.regression.gaussian import sparse as sparse_ridge
-from bayeslin.models.regression.solve import rotated
+from bayeslin.models.regression.solve.rotated import solver as rotated
 
 RNG, ROWS = np.random.default_rng(0), 120
 DENSE = RNG.poisson(0.3, (ROWS, 6)).astype(float)

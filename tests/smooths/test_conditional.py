@@ -13,6 +13,7 @@ from smooths.tables import BOTH, SPLINE, TABLE, ridge, solved
 
 import bayeslin as bl
 from bayeslin.core.programs import row_of
+from bayeslin.models.regression.solve.marginal import laplace
 
 MODELS = {
     "sigma": ("gaussian", BOTH),
@@ -32,7 +33,7 @@ def posterior_of(name):
 
 def near_the_mode(posterior):
     objective = posterior._problem.solver.objective()
-    whitening, _ = posterior._problem.solver.near_the_mode([None])
+    whitening, _ = laplace.near_the_mode(posterior._problem.solver.density(), [None])
     return objective, whitening.vectors(np.full(objective.size, 0.2)), whitening.root
 
 

@@ -11,7 +11,7 @@ from scipy import special, stats
 from smooths.tables import PROCESS, TABLE, ridge, solved
 
 import bayeslin as bl
-from bayeslin.models.regression.groups import basis_size
+from bayeslin.models.regression.solve.marginal import basis_size
 
 
 def table_of(curve, noise, count=300):

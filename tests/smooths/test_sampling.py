@@ -15,7 +15,7 @@ from smooths.test_conditional import MODELS, posterior_of
 import bayeslin as bl
 from bayeslin.core.programs import log_joint
 from bayeslin.inference.density import WITH_JACOBIAN
-from bayeslin.models.regression.groups import curves
+from bayeslin.models.regression.sampling.effects import curves
 
 
 def test_the_methods_agree_on_a_spline():

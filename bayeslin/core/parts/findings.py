@@ -72,6 +72,6 @@ class Findings(Sites):
         """What a reader of this solution's MAP should know."""
         return []
 
-    def prior_warnings(self, solution: Solution, model: Any) -> list[str]:
+    def prior_warnings(self, solution: Solution) -> list[str]:
         """Warnings that the prior, more than the data, has given this answer."""
         return []

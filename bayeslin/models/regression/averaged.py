@@ -1,4 +1,4 @@
-"""A regression as it predicts under groups="average". groups/population.py has the integral."""
+"""A regression as it predicts under groups="average". population.py has the integral."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -11,7 +11,7 @@ from bayeslin.core.predictive import Predictive
 from bayeslin.core.programs import point_count, row_of
 from bayeslin.data.grouping import Memberships
 from bayeslin.data.layout import Rows
-from bayeslin.models.regression.groups import population
+from bayeslin.models.regression import population
 from bayeslin.models.regression.problem import RegressionProblem
 
 

@@ -16,7 +16,6 @@ from bayeslin.models.base import Model
 from bayeslin.models.regression.averaged import AveragedOverGroups
 from bayeslin.models.regression.gaussian.sparse import stays_sparse
 from bayeslin.models.regression.gaussian.summary import summarise_rows
-from bayeslin.models.regression.groups.basis_size import with_bases_sized
 from bayeslin.models.regression.likelihoods.base import Likelihood
 from bayeslin.models.regression.likelihoods.choice import as_observed
 from bayeslin.models.regression.likelihoods.gaussian import Gaussian
@@ -26,6 +25,7 @@ from bayeslin.models.regression.priors.resolve import resolve
 from bayeslin.models.regression.priors.whole import RegressionPrior
 from bayeslin.models.regression.problem import RegressionProblem
 from bayeslin.models.regression.solve.choice import has_closed_form
+from bayeslin.models.regression.solve.marginal.basis_size import with_bases_sized
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -66,8 +66,11 @@ class LinearModel(Model):
 
     def _problem(self, dataset: Dataset, prior: RegressionPrior | None) -> RegressionProblem:
         layout, rows, summary = dataset.layout, dataset.rows, None
+        arguments, is_weak = self._arguments, False
         if prior is None:
-            arguments, family = self._arguments, self._family_for(layout)
+            family = self._family_for(layout)
+            is_weak = arguments.is_default and arguments.intercept == "auto"
+            is_weak = is_weak and getattr(family, "cutpoints", None) is None
             is_plain = arguments.is_plainly_gaussian and not (
                 layout.groups or layout.parameters or layout.smooths
             )
@@ -81,7 +84,9 @@ class LinearModel(Model):
             rows, prior.gaussian.hyper, prior.likelihood
         ):
             summary = summary or summarise_rows(rows)
-        problem = RegressionProblem(layout, prior, summary, len(rows), ((rows, layout),))
+        problem = RegressionProblem(
+            layout, prior, summary, len(rows), ((rows, layout),), prior_is_known_weak=is_weak
+        )
         return with_bases_sized(problem)
 
     def _averaged_over_groups(self, problem: RegressionProblem) -> AveragedOverGroups:

@@ -19,8 +19,7 @@ from bayeslin.data.layout import Layout, Rows
 from bayeslin.data.parameter_formulas import parameter_width
 from bayeslin.data.problem import TableProblem
 from bayeslin.data.trials import trials_if_present
-from bayeslin.models.regression import new_levels, predict
-from bayeslin.models.regression.groups import levels
+from bayeslin.models.regression import levels, new_levels, predict
 from bayeslin.models.regression.likelihoods.base import OfClasses
 from bayeslin.models.regression.likelihoods.resolved import ResolvedLikelihood
 from bayeslin.models.regression.likelihoods.support import has_cdf
@@ -32,7 +31,7 @@ from bayeslin.models.regression.predictive import (
     ShareMixture,
 )
 from bayeslin.models.regression.priors.whole import RegressionPrior
-from bayeslin.models.regression.solve.averaged_sigmoid import with_steep_rows_smoothed
+from bayeslin.models.regression.solve.rotated.averaged_sigmoid import with_steep_rows_smoothed
 
 
 @dataclass(frozen=True, eq=False)

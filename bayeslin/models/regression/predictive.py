@@ -11,12 +11,14 @@ from bayeslin._limits import blocks
 from bayeslin.core.mixture import mixture_quantiles, mixture_sd
 from bayeslin.core.predictive import Predictive, log_average
 from bayeslin.core.programs import point_count, row_of
+from bayeslin.core.runtime import in_threads, single_threaded_blas
 from bayeslin.data.layout import Rows
 from bayeslin.models.regression import predict
 from bayeslin.models.regression.priors.whole import RegressionPrior
 
 MOST_COMPONENTS = 1_000  # of a mixture whose cdf is inverted, unless it is plain ridge's
-BRACKETING = 8  # draws of y that give the first bracket
+SIMULATED = 250_000  # draws of y, over all the rows, from which rough quantiles are read
+FEWEST_SIMULATED, MOST_SIMULATED = 200, 8_000  # for each row
 JUST_BELOW = -np.finfo(float).smallest_subnormal
 
 
@@ -54,7 +56,9 @@ class ClassMixture(Mixture):
 
         cutpoints = self.prior.cutpoints
         count = cutpoints.count + 1 if cutpoints else (*self.prior.classes, 2)[0]
-        return self._by_blocks(block, rows, room=2 * count)
+        parts = [rows[some] for some in blocks(len(rows), 4 * count * point_count(self.points))]
+        with single_threaded_blas(len(parts) > 1):
+            return np.concatenate(in_threads(block, parts))
 
 
 @dataclass(frozen=True)
@@ -103,6 +107,22 @@ class NumberMixture(Mixture):
         rows = rows.without_bounds()
         return self._by_blocks(of_y if of == "y" else of_mean, rows, room=1)
 
+    def rough_quantiles(self, rows: Rows, levels: Array) -> Array:
+        """From draws of y. The cdf of a count or an amount would take a hundred times as long."""
+        is_one_gaussian = self.prior.likelihood.is_gaussian and point_count(self.points) == 1
+        if is_one_gaussian and not rows.groups:
+            return self.quantiles(rows, levels, "y")
+        return self._simulated_quantiles(rows.without_bounds(), levels)
+
+    def _simulated_quantiles(self, rows: Rows, levels: Array) -> Array:
+        count = int(np.clip(SIMULATED // max(len(rows), 1), FEWEST_SIMULATED, MOST_SIMULATED))
+        points = self._spaced(count)
+        points = row_of(points, np.resize(np.arange(point_count(points)), count))
+        with np.errstate(all="ignore"):
+            own = predict.arguments(self.prior, points, rows)
+            y = self.prior.likelihood.family._draw(np.random.default_rng(0), **own)
+        return np.quantile(y.astype(float), levels, axis=0, method="inverted_cdf").T
+
     def quantiles_of(self, by_point: Array, levels: Array | float) -> Array:
         if self.weights is None:
             return np.quantile(by_point, levels, axis=0)
@@ -121,22 +141,24 @@ class NumberMixture(Mixture):
         points, family = self._spaced(MOST_COMPONENTS), self.prior.likelihood.family
         own = predict.arguments(self.prior, points, rows)
 
+        is_whole = family._support.is_discrete
+
         def excess(y: Array, chosen: Array) -> Array:
-            some = {name: _of_rows(values, chosen) for name, values in own.items()}
-            below = family._log_tails_anywhere(y, **some).below
-            return np.nan_to_num(np.exp(below)).mean(axis=0) - level
+            some = {name: _of_rows(values, chosen.astype(int)) for name, values in own.items()}
+            below = family._log_tails_anywhere(np.floor(y) if is_whole else y, **some).below
+            found = np.nan_to_num(np.exp(below)).mean(axis=0) - level
+            return np.where(is_whole & (found == 0), 1e-300, found)  # the root is where it steps up
 
         with np.errstate(all="ignore"):
-            few = row_of(points, np.linspace(0, point_count(points) - 1, BRACKETING).astype(int))
-            rng, every = np.random.default_rng(0), np.arange(len(rows))
-            ends = family._draw(rng, **predict.arguments(self.prior, few, rows)).astype(float)
-            low, high = ends.min(axis=0), ends.max(axis=0)
+            margin, every = min(level, 1 - level) / 2, np.arange(len(rows))
+            low, high = self._simulated_quantiles(rows, level + np.array([-margin, margin])).T
+            is_zero = np.zeros(len(rows), dtype=bool)
             if family._adds_zeros:  # no search could settle on the step at 0
                 below, reached = (excess(np.full(len(rows), x), every) for x in (JUST_BELOW, 0.0))
                 is_zero = (below < 0) & (reached >= 0)
-                low[is_zero], high[is_zero] = JUST_BELOW, 0.0
-            found = _root(excess, low, high, family._support.is_discrete)
-            return np.where((found >= JUST_BELOW) & (found <= 0), 0.0, found)
+            found, rest = np.zeros(len(rows)), every[~is_zero]
+            found[rest] = _root(excess, low[rest], high[rest], rest, is_whole)
+            return found
 
 
 def _of_rows(values: Any, chosen: Array) -> Any:
@@ -168,40 +190,16 @@ class MedianForNewLevels(NumberMixture):
         return self._by_blocks(block, rows)
 
 
-def _root(excess: Callable[[Array, Array], Array], low: Array, high: Array, whole: bool) -> Array:
-    """For each row, the least y with excess(y) >= 0. It is handed only the rows still in doubt."""
-    every = np.arange(len(low))
-    if whole:
-        low, high = np.floor(low) - 1, np.ceil(high)
-    below, above = excess(low, every), excess(high, every)
+def _root(excess: Callable, low: Array, high: Array, rows: Array, is_whole: bool) -> Array:
+    """For each of these rows, the least y with excess(y, row) >= 0. The ends are only a guess."""
+    from scipy.optimize import elementwise
 
-    # Widen each bracket until it holds the root.
-    width = np.maximum(high - low, 1e-12 * np.abs(high) + 1e-300)
-    while len(wrong := np.flatnonzero(((below >= 0) | (above < 0)) & np.isfinite(width))):
-        down = below[wrong] >= 0
-        trial = np.where(down, low[wrong] - width[wrong], high[wrong] + width[wrong])
-        found = excess(trial, wrong)
-        low[wrong[down]], below[wrong[down]] = trial[down], found[down]
-        high[wrong[~down]], above[wrong[~down]] = trial[~down], found[~down]
-        width[wrong] *= 4
-
-    # Narrow it by the secant, or by halving if that moved the same end twice in a row.
-    answer, doubtful, streak = high.copy(), every, np.zeros(len(low))
-    for _ in range(2_000):
-        left, right = low[doubtful], high[doubtful]
-        share = below[doubtful] / (below[doubtful] - above[doubtful])
-        trial = left + (right - left) * np.where(np.abs(streak[doubtful]) > 2, 0.5, share)
-        trial = np.clip(np.ceil(trial), left + 1, right - 1) if whole else trial
-        inside = (left < trial) & (trial < right)
-        doubtful, trial = doubtful[inside], trial[inside]
-        if not len(doubtful):
-            break
-        found = excess(trial, doubtful)
-        past, side = found >= 0, np.where(found >= 0, 1, -1)
-        high[doubtful[past]], above[doubtful[past]] = trial[past], found[past]
-        low[doubtful[~past]], below[doubtful[~past]] = trial[~past], found[~past]
-        streak[doubtful] = np.where(streak[doubtful] * side > 0, streak[doubtful], 0) + side
-        settled = np.zeros(len(found), dtype=bool) if whole else np.abs(found) < 1e-11
-        answer[doubtful] = np.where(settled, trial, high[doubtful])
-        doubtful = doubtful[~settled]
-    return answer
+    if not len(rows):
+        return low
+    low = low - 0.5 if is_whole else low
+    high = np.maximum(high, low + 1e-6 * np.abs(low) + 1e-300)
+    wide = elementwise.bracket_root(excess, low, high, args=(rows,), factor=4)
+    tolerances = {"xatol": 0.99, "fatol": 0} if is_whole else {"xatol": 0, "fatol": 1e-11}
+    found = elementwise.find_root(excess, wide.bracket, args=(rows,), tolerances=tolerances)
+    y = np.floor(np.maximum(*found.bracket)) if is_whole else found.x
+    return np.where(wide.success, y, np.where(wide.f_bracket[1] < 0, np.inf, -np.inf))

@@ -6,15 +6,13 @@ All that a user can ask of a regression is here, once, and its predictions in `p
 
 import copy
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 
 from bayeslin._common import Array, Parameters, listing
-from bayeslin.core.padded_programs import PaddedPrograms
-from bayeslin.core.runtime import shared_size
 from bayeslin.core.sites import Program, Site
 from bayeslin.core.solution import Solution
 from bayeslin.data.dataset import Dataset
@@ -24,24 +22,27 @@ from bayeslin.data.parameter_formulas import parameter_columns
 from bayeslin.data.response import as_numbers, check_counts, read_vector
 from bayeslin.data.trials import trials_to_simulate
 from bayeslin.errors import DataError, ImproperPosteriorError
-from bayeslin.models.regression import new_levels, text
+from bayeslin.models.regression import levels, new_levels, text
+from bayeslin.models.regression.figures import figures_of
 from bayeslin.models.regression.gaussian.summary import RowSummary, summarise_rows
-from bayeslin.models.regression.groups import levels
-from bayeslin.models.regression.groups.basis_size import with_bases_sized
-from bayeslin.models.regression.groups.figures import figures_of
 from bayeslin.models.regression.likelihoods.support import support_of
+from bayeslin.models.regression.notes import notes_on_mode
 from bayeslin.models.regression.predicting import PredictingProblem
 from bayeslin.models.regression.priors.horseshoe import HorseshoePrior
 from bayeslin.models.regression.program import regression, sample_parameters
-from bayeslin.models.regression.sampling import padding
 from bayeslin.models.regression.sites import sites_of
 from bayeslin.models.regression.solve.choice import choose_solver
+from bayeslin.models.regression.solve.marginal.basis_size import with_bases_sized
+from bayeslin.models.regression.solve.marginal.unpooled import unpooled_effects
 from bayeslin.models.regression.solve.solver import RegressionSolver
 from bayeslin.models.regression.terms.groups import GroupTerm
 
 
 @dataclass(frozen=True, eq=False)
 class RegressionProblem(PredictingProblem):
+    # Whether the prior is the default, and has been held to these very rows.
+    prior_is_known_weak: bool = field(default=False, kw_only=True)
+
     def __post_init__(self) -> None:
         if self.layout.has_offset and self.row_width > 1:
             raise DataError(
@@ -63,17 +64,6 @@ class RegressionProblem(PredictingProblem):
 
     def prior_program(self) -> Program:
         return partial(sample_parameters, self.terms, self.likelihood)
-
-    def padded_programs(self) -> PaddedPrograms:
-        if not (self.has_rows and padding.can_pad(self.prior, self.rows)):
-            return super().padded_programs()
-        width = shared_size(len(self.features))
-        wider = replace(self, prior=padding.padded_prior(self.prior, width))
-        # The program itself is run at so few points that all can share the greatest height.
-        program = wider.program(padding.padded_rows(self.rows, width, max(padding.SHARED_HEIGHTS)))
-        return PaddedPrograms(
-            program, self.solver.padded_quick_program(wider, width), {"coef": width}
-        )
 
     # The solver, and what it knows.
 
@@ -99,17 +89,17 @@ class RegressionProblem(PredictingProblem):
     def finite_moments(self) -> dict[str, Any]:
         return self.solver.finite_moments()
 
-    def prior_warnings(self, solution: Solution, model: Any) -> list[str]:
-        return self.solver.prior_warnings(solution, model._arguments)
+    def prior_warnings(self, solution: Solution) -> list[str]:
+        return self.solver.prior_warnings(solution)
 
     def notes_on_mode(self, solution: Solution) -> list[str]:
-        return self.solver.notes_on_mode(solution)
+        return notes_on_mode(self.solver, solution)
 
     def summarise(self, rows: Rows) -> RowSummary | None:
         return None if self.statistics is None else summarise_rows(rows)
 
     def updated(self, more: Dataset) -> Self:
-        return with_bases_sized(super().updated(more))
+        return with_bases_sized(replace(super().updated(more), prior_is_known_weak=False))
 
     def without_rows(self) -> Self:
         return self.solver.without_rows()
@@ -226,7 +216,8 @@ class RegressionProblem(PredictingProblem):
         return levels.labelled_features(self, rows) if rows.groups else super().user_features(rows)
 
     def unpooled(self, values: Parameters, factor: str) -> Array:
-        return self.solver.unpooled(values, factor)  # type: ignore[attr-defined]
+        names = [grouping.name for grouping in self.groupings]
+        return unpooled_effects(self.solver.density(), dict(values), names.index(factor))
 
     @property
     def effects_average_out(self) -> bool:

@@ -13,7 +13,6 @@ from numpyro.infer.util import log_density
 
 from bayeslin._common import Array, Numeric, Parameters, listing
 from bayeslin._limits import blocks
-from bayeslin.core.padded_programs import PaddedPrograms
 from bayeslin.core.problem import Problem
 from bayeslin.core.programs import at_points, point_count, row_of
 from bayeslin.core.sites import Program, Site
@@ -78,8 +77,8 @@ class DiscreteProblem(ProgramProblem):
         """Whether the MAP is the mode of `quick_program`, which it is unless that has no site."""
         return bool(self.summing.points)
 
-    def padded_programs(self) -> PaddedPrograms:
-        return PaddedPrograms(self.quick_program(), self.quick_program(), {})
+    def checked_program(self) -> Program:
+        return self.quick_program()
 
     def without_discrete(self) -> Any:
         return self._continuous_part

@@ -4,6 +4,7 @@ Under a proper prior there is still a posterior, in which that prior gives the a
 one there is none, and of the many MAPs every regression gives the one of least norm.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,11 @@ from scipy import linalg
 
 from bayeslin._common import Array, listing
 from bayeslin.data.layout import Rows
+from bayeslin.data.matrices import dense
 from bayeslin.errors import ImproperPosteriorError, warn
 from bayeslin.models.regression.linearised import summary_of_columns, thinned, times_counted
-from bayeslin.models.regression.solve.basis import Factorisation, factorise
+from bayeslin.models.regression.priors.whole import RegressionPrior
+from bayeslin.models.regression.solve.rotated.basis import Factorisation, factorise
 
 MOST_COLUMNS = 500  # beyond this, a model under a proper prior is not worth factorising
 
@@ -58,6 +61,28 @@ class Dependence(NamedTuple):
             "term is repeated or a cell is empty. Predictions for rows like the training rows are "
             "sound. To read the coefficients, drop a column or merge levels."
         )
+
+
+class Singular(NamedTuple):
+    dependence: Dependence
+    undecided: Array  # rows of changes to coef that neither the data nor the prior can see
+
+
+def among_flat_columns(
+    prior: RegressionPrior, features: tuple[str, ...], rows: Rows
+) -> Singular | None:
+    flat = np.flatnonzero(prior.flat_columns)
+    if not len(flat):
+        return None
+    X = rows.X[:, flat]
+    if prior.can_shift and not prior.has_flat_intercept:  # its prior holds the predictor there
+        X = dense(X) - prior.centre[flat]
+    if (found := factorised_if_singular(replace(rows, X=X), prior.has_flat_intercept)) is None:
+        return None
+    undecided = np.zeros((len(flat) - found.rank, len(features)))
+    undecided[:, flat] = null_directions(found)
+    names = [features[at] for at in flat]
+    return Singular(Dependence.of(found, names, prior.can_shift), undecided)
 
 
 def factorised_if_singular(rows: Rows, has_intercept: bool) -> Factorisation | None:

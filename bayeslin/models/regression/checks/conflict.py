@@ -1,11 +1,10 @@
-"""The evidence on a written prior, for a model that has no closed form.
+"""The evidence on a prior, for any regression. checks/prior.py judges it.
 
     misfit   = twice the log likelihood that the fit loses, beside the fit under a wide prior
     surprise = misfit + the fit's own squared standard scores under the prior
 
-For Gaussian noise of known size these are the two sums of squares of checks/prior.py. Any group
-effects are integrated out of the likelihood. A prior that is not Gaussian has no standard scores,
-and is judged by the misfit alone.
+Any effects are integrated out of the likelihood. A prior that is not Gaussian has no standard
+scores, and is judged by the misfit alone. closed_form.py is a shortcut for Gaussian noise.
 """
 
 from dataclasses import replace
@@ -13,13 +12,13 @@ from typing import Any
 
 import numpy as np
 import numpyro.distributions as dist
-from scipy import linalg
 
 from bayeslin._common import Array, Parameters
+from bayeslin.core.objective import Objective
 from bayeslin.core.programs import row_of
 from bayeslin.core.solution import Solution
 from bayeslin.errors import BayeslinError, collected_warnings
-from bayeslin.inference.optimizers import minimise, newton
+from bayeslin.inference.optimizers import Curvature, lbfgs, newton
 from bayeslin.models.regression.checks import prior as checks
 from bayeslin.models.regression.likelihoods.resolved import ResolvedLikelihood
 from bayeslin.models.regression.linearised import spread_of, times_counted
@@ -27,55 +26,81 @@ from bayeslin.models.regression.priors.gaussian import GaussianPrior
 from bayeslin.models.regression.priors.hyperparameters import Hyperprior
 from bayeslin.models.regression.priors.whole import RegressionPrior
 from bayeslin.models.regression.priors.written import CoefPriors, InterceptPrior
-from bayeslin.models.regression.solve.objective import LinearObjective
 from bayeslin.models.regression.solve.prior_rows import prior_rows
 
 WIDER = 1e4
-NEAR_ENOUGH, MOST_STEPS = 0.05, 50  # in sds of the mode, and of Newton's method
-MOST_WEIGHTS, MOST_BY_SCORE = 300, 500
-ROWS_PER_PARAMETER, FEWEST_ROWS = 50, 5_000  # enough for a rough Hessian
+NEAR_ENOUGH, MOST_STEPS = 0.05, 50  # in sds of the mode, and of the search for it
+MOST_WEIGHTS = 500  # beyond which the prior is meant to shrink
 
 
-def by_refitting(solver: Any) -> str | None:
-    """Of the prior on the weights."""
+def at_learned_precision(solver: Any, solution: Solution) -> Any:
+    """The solver with the precision that this answer has. None if there is none to trust."""
+    if not solution.has_mode:
+        return solver.at_precision(float(np.median(solution.points()["precision"])))
+    try:
+        mode = solution.mode()
+    except BayeslinError:
+        return None
+    precision = float(mode["precision"])
+    # A joint mode may collapse however well the prior suits the data, and has a note of its own.
+    return (
+        None
+        if checks.collapse(solver.curvatures(mode), precision)
+        else solver.at_precision(precision)
+    )
+
+
+def of_weights(solver: Any, near: Parameters | None = None) -> str | None:
+    """Of the prior on the coefficients and the intercept. `near` are values at or near the mode."""
     prior: RegressionPrior = solver.prior
-    rows, gaussian = prior_rows(prior), prior.gaussian
-    has_own_coef = isinstance(prior.coef, CoefPriors)
-    has_own_intercept = isinstance(prior.intercept, InterceptPrior) and prior.intercept.proper
-    terms = len(rows.b) + has_own_coef * int(np.sum(~prior.flat_columns)) + has_own_intercept
-    if not 0 < terms <= MOST_WEIGHTS or gaussian.hyper.learned or prior.classes:
+    if not (prior.coef is None or isinstance(prior.coef, CoefPriors)):
+        return None  # the horseshoe and ARD learn a scale for each coefficient
+    written = int(np.sum(~prior.flat_columns)) if prior.coef else 0
+    written += isinstance(prior.intercept, InterceptPrior) and prior.intercept.proper
+    rows, classes = prior_rows(prior), sum(prior.classes) or 1
+    # Softmax sees only the differences between its classes.
+    terms = (len(rows.b) // classes + written) * max(classes - 1, 1)
+    if not terms or solver.seen_weights > MOST_WEIGHTS:
         return None
-    likelihood = prior.likelihood
-    lines = {one.name: replace(one, prior=_wider(one.prior)) for one in likelihood.predicted}
-    changes: dict[str, Any] = {
-        "gaussian": _wider(gaussian),
-        "likelihood": replace(likelihood, parameters=likelihood.parameters | lines),
-    }
-    if has_own_coef:
-        spread = spread_of(solver.rows, likelihood.family)
-        scale = WIDER * spread.response_sd / spread.sd
-        changes |= {"coef": None, "gaussian": replace(changes["gaussian"], scale=scale)}
-    if has_own_intercept:
-        changes["intercept"] = None  # which leaves it flat
-    if prior.cutpoints and prior.cutpoints.is_gaussian:
-        normal = dist.Normal(prior.cutpoints.written.loc, WIDER * prior.cutpoints.written.scale)
-        changes["intercept"] = replace(prior.cutpoints, written=normal)
-    if (found := _refitted(solver, solver.with_prior(**changes))) is None:
+    found = _refitted(solver, solver.with_prior(**_wide_priors(solver)), near)
+    if found is None:
         return None
+
     fitted, _, misfit = found
     scores = rows.scores(np.concatenate([np.ravel(fitted[site]) for site in prior.weight_sites]))
-    if gaussian.hyper.by_sigma:
-        scores = scores / (prior.likelihood.known | fitted)["sigma"]
+    if prior.gaussian.hyper.by_sigma:
+        sigma = (prior.likelihood.known | prior.likelihood.completed(fitted))["sigma"]
+        scores = scores / np.where(rows.is_scaled, sigma, 1.0)
+    terms = min(terms, solver.seen_weights)
     spare = times_counted(solver.rows).sum() - terms
     freedom = max(spare, 1.0) if prior.likelihood.unknown else np.inf
     return checks.conflict(float(scores @ scores) + misfit, misfit, terms, freedom)
 
 
+def _wide_priors(solver: Any) -> dict[str, Any]:
+    prior: RegressionPrior = solver.prior
+    likelihood, gaussian = prior.likelihood, prior.gaussian
+    changes: dict[str, Any] = {}
+    if prior.coef:
+        spread = spread_of(solver.rows, likelihood.family)
+        changes["coef"], gaussian = None, replace(gaussian, scale=spread.response_sd / spread.sd)
+    if isinstance(prior.intercept, InterceptPrior):
+        changes["intercept"] = None  # which leaves it flat
+    if prior.cutpoints and prior.cutpoints.is_gaussian:
+        normal = dist.Normal(prior.cutpoints.written.loc, WIDER * prior.cutpoints.written.scale)
+        changes["intercept"] = replace(prior.cutpoints, written=normal)
+    others = {one.name: replace(one, prior=_wider(one.prior)) for one in likelihood.predicted}
+    changes["likelihood"] = replace(likelihood, parameters=likelihood.parameters | others)
+    return changes | {"gaussian": _wider(gaussian)}
+
+
 def _wider(prior: GaussianPrior) -> GaussianPrior:
-    return replace(prior, scale=WIDER * prior.scale, intercept_sd=WIDER * prior.intercept_sd)
+    hyper = replace(prior.hyper, known_precision=prior.hyper.known_precision / WIDER**2)
+    sd = prior.intercept_sd * (1.0 if prior.intercept == "penalized" else WIDER)
+    return replace(prior, hyper=hyper, intercept_sd=sd)
 
 
-def noise_conflict(solver: Any) -> str | None:
+def of_noise(solver: Any) -> str | None:
     """Of a prior that was written for sigma."""
     likelihood: ResolvedLikelihood = solver.likelihood
     site = "variance" if likelihood.samples_variance else "sigma"
@@ -91,47 +116,34 @@ def noise_conflict(solver: Any) -> str | None:
     return checks.noise_conflict(site, held, free, found[2])
 
 
-def _refitted(solver: Any, wide: Any) -> tuple[Parameters, Parameters, float] | None:
+def _refitted(
+    solver: Any, wide: Any, near: Parameters | None = None
+) -> tuple[Parameters, Parameters, float] | None:
     """The mode of each, and the misfit. None if the search fails, which the methods will report."""
+    likelihood = solver.likelihood
+    has_scales = likelihood.unknown or likelihood.predicted or solver.prior.effects
     try:
         with collected_warnings(), np.errstate(all="ignore"):
-            objective, other = solver.rough_objective(), wide.rough_objective()
-            fitted = _mode(objective, objective.starts)[0]
-            start = other.density._as_vectors([fitted])[0]
+            objective, other = solver.objective_with_jacobian(), wide.objective_with_jacobian()
+            is_plain = likelihood.family._is_log_concave and not has_scales
+            fitted = near if near and is_plain else _mode(objective, objective.starts)[0]
+            start = other.vector_near(fitted)
+            energy, gradient = other.value_and_gradient(start)
+            if is_plain:
+                # Newton's first step then foresees the gain, g' H^-1 g. That needs no maximum, of
+                # which separated classes have none. A scale would swell, and hide the gain from it.
+                hessian = (
+                    other.rough_hessian(start) if other.prefers_lbfgs else other.hessian(start)
+                )
+                return fitted, fitted, Curvature(hessian).distance(gradient) ** 2
             best, lowest = _mode(other, [start, *other.starts])
-            return fitted, best, 2 * max(other.value_and_gradient(start)[0] - lowest, 0.0)
+            return fitted, best, 2 * max(energy - lowest, 0.0)
     except BayeslinError:
         return None
 
 
-def _mode(objective: Any, starts: list[Array]) -> tuple[Parameters, float]:
-    paths = [newton(objective, start, MOST_STEPS, NEAR_ENOUGH) for start in starts]
+def _mode(objective: Objective, starts: list[Array]) -> tuple[Parameters, float]:
+    search = lbfgs if objective.prefers_lbfgs else newton
+    paths = [search(objective, start, MOST_STEPS, NEAR_ENOUGH) for start in starts]
     best = min(paths, key=lambda path: path.objective[-1])
-    return row_of(objective.density.parameters(best.vectors[-1:]), 0), float(best.objective[-1])
-
-
-def by_score(objective: LinearObjective, solution: Solution) -> str | None:
-    """For a log-concave likelihood, where one Newton step can stand for the second fit.
-
-    The data pulls on the fit with the score g, and Newton's step H^-1 g leads to its estimate.
-
-    So the misfit is g' H^-1 g, and the estimate's surprise is that plus the fit's own under the
-    prior. This needs no maximum of the likelihood, of which separated classes have none.
-    """
-    space, loss, hyper = objective.space, objective.loss, objective.hyper
-    terms = space.shape[0] * (int(space.penalized.sum()) + space.prior.proper_intercept)
-    if not terms or space.size > MOST_BY_SCORE:
-        return None
-    if solution.has_mode:
-        theta = objective.vector(solution.mode()).reshape(space.shape)
-    else:  # the mean of draws is too far from the mode, if the posterior is skewed
-        theta = minimise(objective).vectors[-1].reshape(space.shape)
-    score = loss.value_and_gradient(theta)[1].ravel()
-    every = max(1, loss.design.shape[0] // max(ROWS_PER_PARAMETER * space.size, FEWEST_ROWS))
-    hessian = loss.hessian(theta, every)
-    unit = np.where(np.diag(hessian) > 0, np.diag(hessian), np.inf) ** -0.5
-    misfit = (unit * score) @ linalg.pinvh(hessian * unit * unit[:, None], 1e-10) @ (unit * score)
-
-    scaled, fixed = space.rotated_prior.energies(theta)
-    own = 2 * (hyper.known_precision * scaled + fixed)
-    return checks.conflict(float(own + misfit), float(misfit), terms)
+    return row_of(objective.parameters(best.vectors[-1:]), 0), float(best.objective[-1])

@@ -142,6 +142,12 @@ def _flat_with_a_limit(prior: RegressionPrior) -> list[tuple[str, str]]:
 class RegressionObjective(ProgramObjective):
     """It names a flat parameter that has run to an end of its range."""
 
+    def __init__(self, density: Any, jacobian: bool = False, starts: Array | None = None) -> None:
+        super().__init__(density, jacobian, density.first_guesses if starts is None else starts)
+
+    def vector_near(self, values: Parameters) -> Array:
+        return self.density.vectors_near([values])[0]
+
     def best_of(self, paths: list[Path]) -> Path:
         best = Objective.best_of(self, paths)
         self._refuse_ends(best, has_failed=not best.converged)

@@ -10,7 +10,7 @@ import numpy as np
 from bayeslin._common import Array, Parameters
 from bayeslin.core.covariance import Flatten, covariance_of
 from bayeslin.models.regression.gaussian.closed_form import Conditional
-from bayeslin.models.regression.solve.space import WeightSpace
+from bayeslin.models.regression.solve.rotated.space import WeightSpace
 
 
 def ridge_covariance(

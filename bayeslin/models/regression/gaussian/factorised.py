@@ -19,9 +19,9 @@ from bayeslin.models.regression.gaussian.least_squares import (
 from bayeslin.models.regression.gaussian.marginal import Marginal
 from bayeslin.models.regression.gaussian.summary import RowSummary, summarise_rows
 from bayeslin.models.regression.priors.hyperparameters import Hyperparameters, Hyperprior
-from bayeslin.models.regression.solve.basis import Factorisation
-from bayeslin.models.regression.solve.space import WeightSpace
-from bayeslin.models.regression.solve.weights import WeightSolver
+from bayeslin.models.regression.solve.rotated.basis import Factorisation
+from bayeslin.models.regression.solve.rotated.space import WeightSpace
+from bayeslin.models.regression.solve.rotated.weights import WeightSolver
 
 
 class Factorised(WeightSolver):

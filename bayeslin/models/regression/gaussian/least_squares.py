@@ -10,7 +10,7 @@ from bayeslin.data.layout import Rows
 from bayeslin.data.matrices import dense
 from bayeslin.models.regression.gaussian.refinement import accurate_product, refine
 from bayeslin.models.regression.priors.gaussian import GaussianPrior
-from bayeslin.models.regression.solve.basis import Basis, Factorisation
+from bayeslin.models.regression.solve.rotated.basis import Basis, Factorisation
 
 ALWAYS_REFINED = 50_000  # cells of X; a larger X is refined only if it is ill-conditioned
 ILL_CONDITIONED = 1e3  # as the ratio of the extreme singular values of the scaled columns

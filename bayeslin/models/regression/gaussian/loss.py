@@ -1,7 +1,7 @@
 """The Gaussian likelihood, as the optimisers see it, and at many points at once."""
 
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -9,9 +9,11 @@ from scipy import sparse
 from bayeslin._common import LOG_2PI, Array, Matrix
 from bayeslin.data.layout import Rows
 from bayeslin.data.matrices import column_squares, dense
-from bayeslin.models.regression.solve.joint import LinearJoint
-from bayeslin.models.regression.solve.objective import Loss
-from bayeslin.models.regression.solve.space import WeightSpace
+from bayeslin.models.regression.solve.density import log_likelihood
+from bayeslin.models.regression.solve.joint import LatentGaussianJoint
+from bayeslin.models.regression.solve.likelihood import LogLikelihood
+from bayeslin.models.regression.solve.rotated.objective import Loss
+from bayeslin.models.regression.solve.rotated.space import WeightSpace
 
 
 class SquaredError(Loss):
@@ -56,19 +58,16 @@ class SquaredError(Loss):
         return column_squares(self.design, 1.0)
 
 
-class GaussianJoint(LinearJoint):
-    def __init__(self, solver: Any) -> None:
-        super().__init__(solver)
-        self.summary, self.noisy_rows = solver.summary, solver.summary.count
-        self.constant = -self.noisy_rows * LOG_2PI / 2
-        self.work = 4 * self.summary.root.size + 20 * self.size
+class SummaryJoint(LatentGaussianJoint):
+    """The rows of the R factor stand for those of the data, since their residuals have the same
+    sum of squares. A last row, with no residual, makes up their number.
+    """
 
-    def loss(self, weights: Array) -> tuple[Array, Array]:
-        """Half the residual sum of squares. The factor's columns are 1, X and y, less `shift`."""
-        shift, root = self.summary.shift, self.summary.root
-        coef, intercept = np.split(weights[:, 0], [self.width], axis=1)
-        at_shift = (intercept.sum(axis=1) + coef @ shift[:-1] - shift[-1])[:, None]
-        residuals = root[:, -1] - coef @ root[:, 1:-1].T - at_shift * root[:, 0]
-        in_intercept = -residuals @ root[:, :1]
-        gradient = np.hstack([in_intercept * shift[:-1] - residuals @ root[:, 1:-1], in_intercept])
-        return np.sum(residuals**2, axis=1) / 2, gradient[:, None, : weights.shape[2]]
+    @cached_property
+    def blocks(self) -> list[LogLikelihood]:
+        summary = self.solver.summary
+        root = np.pad(summary.root, ((0, 1), (0, 0)))
+        ones, columns = root[:, :1], root[:, 1:] + np.outer(root[:, 0], summary.shift)
+        weights = np.append(np.ones(len(root) - 1), summary.count - len(root) + 1)
+        rows = Rows(columns[:, :-1], columns[:, -1], weights=weights)
+        return [log_likelihood(self.solver.prior, rows, self.density, intercept_column=ones)]

@@ -13,7 +13,7 @@ from bayeslin.errors import ImproperPosteriorError
 from bayeslin.inference.scalar_search import REACH, derivatives, edge_points, highest_point, peaks
 from bayeslin.models.regression.gaussian.closed_form import Conditional, Spectrum
 from bayeslin.models.regression.priors.hyperparameters import Hyperparameters
-from bayeslin.models.regression.solve.space import WeightSpace
+from bayeslin.models.regression.solve.rotated.space import WeightSpace
 
 LEVEL = 1e-3  # a tail whose log density falls by less than this per unit has no finite mass
 

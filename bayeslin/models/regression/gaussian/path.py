@@ -19,7 +19,6 @@ from bayeslin.models.regression.gaussian.exact import GaussianExact
 from bayeslin.models.regression.gaussian.factorised import Factorised
 from bayeslin.models.regression.gaussian.leave_one_out import mean_squared_error
 from bayeslin.models.regression.gaussian.marginal import site_components
-from bayeslin.models.regression.solve.path import flattened
 
 SPACING = 0.9  # of the nodes, in sds; a Gaussian's error is then 5e-11
 MARGIN = 8  # nodes on each side of the modes
@@ -69,7 +68,7 @@ def ridge_path(solver: Factorised, precisions: Array) -> dict[str, Any]:
 
 def least_squares_step(solver: Factorised) -> dict[str, Any]:
     """The same figures under a flat prior."""
-    flat = solver.with_hyper(flattened(solver.hyper))
+    flat = solver.with_hyper(solver.hyper.flattened())
     flat.require_proper()
     exact = GaussianExact(flat.refined)
     (mean, sd), variance = exact.moments(), exact.grid.weights @ exact.conditional.variance

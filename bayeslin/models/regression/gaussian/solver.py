@@ -9,6 +9,7 @@ import numpy as np
 import numpyro
 
 from bayeslin._common import LOG_2PI, Array, Parameters
+from bayeslin.core.joint import Joint
 from bayeslin.core.objective import Descent, Target
 from bayeslin.core.sites import Program
 from bayeslin.core.solution import Solution
@@ -17,23 +18,21 @@ from bayeslin.models.regression.checks import closed_form
 from bayeslin.models.regression.gaussian.empirical_bayes import best_scales
 from bayeslin.models.regression.gaussian.exact import GaussianExact
 from bayeslin.models.regression.gaussian.factorised import Factorised
-from bayeslin.models.regression.gaussian.loss import GaussianJoint, SquaredError
+from bayeslin.models.regression.gaussian.loss import SquaredError, SummaryJoint
 from bayeslin.models.regression.gaussian.marginal import Marginal
 from bayeslin.models.regression.gaussian.path import least_squares_step, ridge_path
 from bayeslin.models.regression.gaussian.sparse import marginal_with_same_tails
 from bayeslin.models.regression.gaussian.summary import RowSummary
 from bayeslin.models.regression.likelihoods.gaussian import Gaussian
 from bayeslin.models.regression.likelihoods.resolved import ResolvedLikelihood
-from bayeslin.models.regression.priors.arguments import PriorArguments
 from bayeslin.models.regression.program import Term, sample_parameters
 from bayeslin.models.regression.sampling.gaussian import ridge_modes, ridge_target
-from bayeslin.models.regression.sampling.padding import padded_summary
 from bayeslin.models.regression.solve import path
-from bayeslin.models.regression.solve.basis import Factorisation
-from bayeslin.models.regression.solve.descent import RawDescent
-from bayeslin.models.regression.solve.objective import LinearObjective, Loss
-from bayeslin.models.regression.solve.rotated_laplace import RotatedLaplace
-from bayeslin.models.regression.solve.space import WeightSpace
+from bayeslin.models.regression.solve.rotated.basis import Factorisation
+from bayeslin.models.regression.solve.rotated.descent import RawDescent
+from bayeslin.models.regression.solve.rotated.laplace import RotatedLaplace
+from bayeslin.models.regression.solve.rotated.objective import LinearObjective, Loss
+from bayeslin.models.regression.solve.rotated.space import WeightSpace
 
 
 def on_summary(terms: Sequence[Term], likelihood: ResolvedLikelihood, summary: RowSummary) -> None:
@@ -51,11 +50,6 @@ class GaussianSolver(Factorised):
         if self.on_sparse_rows:
             return super().quick_program()
         return partial(on_summary, self.problem.terms, self.likelihood, self.summary)
-
-    def padded_quick_program(self, wider: Any, width: int) -> Program:
-        return partial(
-            on_summary, wider.terms, self.likelihood, padded_summary(self.summary, width)
-        )
 
     # The methods.
 
@@ -130,8 +124,9 @@ class GaussianSolver(Factorised):
     def guess(self) -> Any:
         """A large sparse X is sampled from its program."""
 
-    def joint(self) -> GaussianJoint | None:
-        return None if self.on_sparse_rows else GaussianJoint(self)
+    def joint(self) -> Joint | None:
+        """On the statistics, at a cost that does not grow with the rows."""
+        return None if self.on_sparse_rows else SummaryJoint(self)
 
     # The prior against the data.
 
@@ -140,7 +135,7 @@ class GaussianSolver(Factorised):
         """A large sparse X is not factorised just for these checks."""
         return not self.on_sparse_rows or "summary" in vars(self)
 
-    def prior_conflict(self, solution: Solution, arguments: PriorArguments) -> str | None:
+    def prior_conflict(self, solution: Solution) -> str | None:
         if not self._is_factorised:
             return None
         return closed_form.conflict(self) or closed_form.noise_conflict(self)

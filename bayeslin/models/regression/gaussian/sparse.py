@@ -14,7 +14,7 @@ from bayeslin.models.regression.gaussian.loss import SquaredError
 from bayeslin.models.regression.gaussian.marginal import Marginal
 from bayeslin.models.regression.likelihoods.resolved import ResolvedLikelihood
 from bayeslin.models.regression.priors.hyperparameters import Hyperparameters
-from bayeslin.models.regression.solve.space import WeightSpace
+from bayeslin.models.regression.solve.rotated.space import WeightSpace
 
 FACTORISING_WORK = 1e9  # multiplications, below which the closed form is the quicker for all
 MOST_LSQR_STEPS = 20_000

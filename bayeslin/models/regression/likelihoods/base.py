@@ -18,6 +18,8 @@ from bayeslin.models.regression.likelihoods.tails import LogTails, extended
 from bayeslin.models.regression.priors.hyperparameters import read_hyperprior
 from bayeslin.models.source import Source
 
+CURVATURE_POWERS = {"sigma": -2, "variance": -1, "concentration": 1, "shape": 2}
+
 
 class Likelihood(UserExtensible, ABC):
     """The distribution of y, given the linear predictor.
@@ -73,8 +75,8 @@ class Likelihood(UserExtensible, ABC):
     _numpyro: ClassVar[str] = ""  # for source()
     _is_log_concave: ClassVar[bool] = False  # in the predictor. If not, outliers may make a mode
     _limits: ClassVar[dict[str, str]] = {}  # the likelihood that it becomes as a parameter grows
-    # The power of a parameter to which the curvature in the predictor is proportional.
-    _curvature_powers: ClassVar[dict[str, int]] = {"sigma": -2, "variance": -1}
+    # The parameters to a power of which the curvature in the predictor is proportional.
+    _scales_curvature: ClassVar[tuple[str, ...]] = ("sigma", "variance")
     _sums_its_tails: ClassVar[bool] = False  # over every count, so that the trials set the work
     _adds_zeros: ClassVar[bool] = False
     _share_needs_trials: ClassVar[bool] = False  # whether the mean share of successes reads them

@@ -1,7 +1,6 @@
 """Shares with mean mu = sigmoid(predictor) and variance mu (1 - mu) / (1 + concentration)."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 import numpyro.distributions as dist
@@ -41,7 +40,7 @@ class Beta(WithConcentration):
         "(y (n - 1) + 0.5) / n does for n rows. For true zeros, use 'zero_inflated_beta'."
     )
     _notation = "Beta(mean sigmoid({predictor}), {concentration})"
-    _curvature_powers: ClassVar = {"concentration": 1}
+    _scales_curvature = ("concentration",)
 
     def distribution(self, predictor: Numeric, concentration: Numeric) -> dist.Distribution:
         return _Beta(predictor, concentration)

@@ -1,7 +1,6 @@
 """Positive amounts with mean mu = exp(predictor) and variance mu^2 / concentration."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -36,7 +35,7 @@ class Gamma(WithConcentration):
     _name, _support, _rule = "gamma", dist.constraints.positive, positive_rule("gamma")
     _notation = "Gamma(mean exp({predictor}), {concentration})"
     _numpyro = "dist.Gamma(concentration, concentration / jnp.exp(predictor))"
-    _curvature_powers: ClassVar = {"concentration": 1}
+    _scales_curvature = ("concentration",)
 
     def distribution(self, predictor: Numeric, concentration: Numeric) -> dist.Distribution:
         return _Gamma(concentration, concentration * bounded_exp(-predictor))

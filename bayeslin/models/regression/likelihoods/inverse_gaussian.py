@@ -33,7 +33,7 @@ class InverseGaussian(WithConcentration):
     _name, _support = "inverse_gaussian", dist.constraints.positive
     _rule = positive_rule("inverse_gaussian")
     _notation = "InverseGaussian(mean exp({predictor}), {concentration})"
-    _curvature_powers: ClassVar = {"concentration": 1}
+    _scales_curvature = ("concentration",)
 
     def distribution(self, predictor: Numeric, concentration: Numeric) -> dist.Distribution:
         return Wald(predictor, concentration)

@@ -4,7 +4,7 @@ y_i ~ N(predictor_i, se_i^2 + sigma^2),    where sigma is 0 unless the model is 
 """
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpyro.distributions as dist
 
@@ -22,7 +22,7 @@ LEAST_SD = 1e-100  # of a new row that is measured without error
 class KnownErrors(Wrapper):
     has_sigma: bool
 
-    _curvature_powers: ClassVar = {}
+    _scales_curvature = ()
 
     def priors(self, scale: float) -> dict[str, Any]:
         priors = self.base.priors(scale)

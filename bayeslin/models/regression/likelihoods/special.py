@@ -31,6 +31,8 @@ def sigmoid(x: Array) -> Array:
 
 
 def log_sigmoid(x: Numeric) -> Numeric:
+    if namespace(x) is np:  # NumPy's own logaddexp takes three times as long
+        return np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x)))
     return -namespace(x).logaddexp(0.0, -x)
 
 
@@ -53,8 +55,8 @@ def stirling_error(x: Numeric) -> Numeric:
 
 
 def stirling_error_slope(x: Array) -> Array:
-    large = np.maximum(x, STIRLING_FROM)
-    series = -(1 / 12 - (1 / 120 - large**-2 / 252) * large**-2) * large**-2
+    inverse_square = 1 / np.maximum(x, STIRLING_FROM) ** 2
+    series = -(1 / 12 - (1 / 120 - inverse_square / 252) * inverse_square) * inverse_square
     return np.where(x < STIRLING_FROM, scipy.special.digamma(x) - np.log(x) + 0.5 / x, series)
 
 

@@ -1,7 +1,7 @@
 """P(y > t) = exp(-(t / scale)^shape), with scale = exp(predictor)."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import numpyro.distributions as dist
@@ -42,7 +42,7 @@ class Weibull(Likelihood):
     _notation = "Weibull(scale exp({predictor}), {shape})"
     _numpyro = "dist.Weibull(jnp.exp(predictor), shape)"
     _is_log_concave = True
-    _curvature_powers: ClassVar = {"shape": 2}
+    _scales_curvature = ("shape",)
 
     def __post_init__(self) -> None:
         check_parameter("shape", self.shape)

@@ -30,7 +30,7 @@ class Wrapper(Likelihood):
 
     link, _name, _support, _rule = map(_as_base, ("link", "_name", "_support", "_rule"))
     _is_built_in, _is_log_concave = _as_base("_is_built_in"), _as_base("_is_log_concave")
-    _limits, _curvature_powers = _as_base("_limits"), _as_base("_curvature_powers")
+    _limits, _scales_curvature = _as_base("_limits"), _as_base("_scales_curvature")
     _sums_its_tails, _adds_zeros = _as_base("_sums_its_tails"), _as_base("_adds_zeros")
     _mean_link, _takes_trials = _as_base("_mean_link"), _as_base("_takes_trials")
     _innermost, _share_needs_trials = _as_base("_innermost"), _as_base("_share_needs_trials")

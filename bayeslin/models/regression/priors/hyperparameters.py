@@ -203,6 +203,9 @@ class Hyperparameters:
     def with_precision(self, known_precision: float) -> "Hyperparameters":
         return replace(self, learned=None, known_precision=float(known_precision), flat=False)
 
+    def flattened(self) -> "Hyperparameters":
+        return replace(self, learned=None, known_precision=0.0, flat=True)
+
     def with_variance(self, variance: float) -> "Hyperparameters":
         return replace(self, noise=None, known_variance=float(variance))
 

@@ -1,7 +1,7 @@
 """A regression's whole prior, with every number settled."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self, cast
 
 import numpy as np
@@ -22,6 +22,7 @@ from bayeslin.models.regression.program import (
 from bayeslin.models.regression.terms.base import Effects
 from bayeslin.models.regression.terms.coefficients import Coefficients
 from bayeslin.models.regression.terms.groups import FactorPrior
+from bayeslin.models.regression.terms.scales import Scale
 from bayeslin.models.regression.terms.smooth import Smooth
 
 LOG_CONCAVE = (
@@ -62,6 +63,16 @@ class RegressionPrior:
     @property
     def scales(self) -> list[Any]:
         return [scale for term in self.effects for scale in term.scales]
+
+    @property
+    def learns_precision(self) -> bool:
+        return self.coef is None and self.gaussian.hyper.learned is not None
+
+    @cached_property
+    def all_scales(self) -> list[Any]:
+        """A built-in likelihood's own parameters, any learned precision, and then `scales`."""
+        learned = [self.gaussian.hyper.learned] if self.learns_precision else []
+        return [*map(Scale, [*self.likelihood.ranges, *learned]), *self.scales]  # type: ignore[arg-type]
 
     @property
     def ungrouped(self) -> Self:
@@ -141,9 +152,8 @@ class RegressionPrior:
             written += [one for _, one in getattr(line.coef, "parts", ())]
             if isinstance(line.intercept, InterceptPrior):
                 written.append(line.intercept.distribution)
-        has_scale = self.coef is None and self.gaussian.hyper.learned is not None
         is_local = isinstance(self.coef, HorseshoePrior | ArdPrior)
-        return not (has_scale or is_local) and all(
+        return not (self.learns_precision or is_local) and all(
             isinstance(innermost(one), LOG_CONCAVE) for one in written
         )
 

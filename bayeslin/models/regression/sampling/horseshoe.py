@@ -12,7 +12,7 @@ from bayeslin.core.runtime import namespace
 from bayeslin.inference.warmup import Whitening
 from bayeslin.models.regression.linearised import information
 from bayeslin.models.regression.priors.horseshoe import prior_precision
-from bayeslin.models.regression.solve.coordinates import RegressionDensity
+from bayeslin.models.regression.solve.starts import RegressionDensity
 
 
 class HorseshoeCoordinates(RegressionDensity):

@@ -25,8 +25,8 @@ from bayeslin.inference.scalar_search import derivatives, highest_point
 from bayeslin.models.regression.likelihoods.bernoulli import outcomes
 from bayeslin.models.regression.priors.hyperparameters import Hyperparameters
 from bayeslin.models.regression.sampling import logit_kernel as kernels
-from bayeslin.models.regression.solve.objective import MOST_DENSE, LinearObjective
-from bayeslin.models.regression.solve.space import RotatedPrior
+from bayeslin.models.regression.solve.rotated.objective import MOST_DENSE, LinearObjective
+from bayeslin.models.regression.solve.rotated.space import RotatedPrior
 
 BATCH = 256  # nodes of a quadrature in each compiled call
 PRECISION_SHIFTS = np.array([0.0, -4.0, 4.0, -10.0, 10.0])  # in log lambda

@@ -17,7 +17,7 @@ from bayeslin.core.runtime import padded, rounded_up
 from bayeslin.data.matrices import Cells
 from bayeslin.inference.nuts import CACHED_CELLS
 from bayeslin.models.regression.likelihoods.bernoulli import log_ways, outcomes
-from bayeslin.models.regression.solve.loss import RowLoss
+from bayeslin.models.regression.solve.rotated.loss import RowLoss
 
 FACTORS = 32  # per logarithm; each is between 1 and the number of classes, so none overflows
 BLOCK_CELLS = 65_536  # half a megabyte, which fits a core's own cache

@@ -27,8 +27,8 @@ from bayeslin.models.regression.likelihoods.base import Likelihood
 from bayeslin.models.regression.likelihoods.special import bounded_exp
 from bayeslin.models.regression.priors.hyperparameters import STATIC, Hyperprior
 from bayeslin.models.regression.priors.whole import RegressionPrior
-from bayeslin.models.regression.solve.coordinates import RegressionDensity
-from bayeslin.models.regression.solve.density import Coordinates, is_latent_gaussian, ordered
+from bayeslin.models.regression.solve.coordinates import is_latent_gaussian, ordered
+from bayeslin.models.regression.solve.density import LatentGaussianDensity
 from bayeslin.models.regression.solve.prior_rows import prior_rows
 
 BLOCKS, BLOCK_ROWS = 32, 64
@@ -43,16 +43,16 @@ def fits_padding(prior: RegressionPrior, rows: Rows, size: int) -> bool:
         return False
     if sparse.issparse(rows.X) or not is_latent_gaussian(prior):
         return False
-    cutpoints = prior.cutpoints
+    hyper, cutpoints = prior.gaussian.hyper, prior.cutpoints
+    if prior.classes or prior.likelihood.samples_variance or hyper.learned or hyper.by_sigma:
+        return False
     return cutpoints is None or (cutpoints.is_gaussian and cutpoints.count <= CUTPOINTS)
 
 
-def _tallied(rows: Rows, predicted: Any) -> Rows:
+def tallied(rows: Rows) -> Rows:
     """Rows that are alike become one, with their total weight. A table of counts has many."""
-    if rows.groups:  # their sampler finds each row's levels by its position
-        return rows
     columns = [rows.X, rows.y, rows.offset_or_zeros, *rows.details.values()]
-    table = np.column_stack(columns + [rows.parameter_X] * bool(predicted))
+    table = np.column_stack(columns if rows.parameter_X is None else [*columns, rows.parameter_X])
     _, firsts, which = np.unique(table, axis=0, return_index=True, return_inverse=True)
     weights, order = np.bincount(which.ravel(), rows.weights_or_ones), np.argsort(firsts)
     return replace(rows[firsts[order]], weights=weights[order])
@@ -131,8 +131,8 @@ class PaddedEnergy:
         return value, gradient[: len(vector)]
 
 
-class PaddedDensity(RegressionDensity, Coordinates):
-    """It serves only NUTS, and never traces the program."""
+class PaddedDensity(LatentGaussianDensity):
+    """It serves only NUTS, and never traces the program. No row may have a weight of 0."""
 
     def _site_shapes(self) -> dict[str, tuple[int, ...]]:
         """Any cutpoints come first, so that their place does not depend on the columns."""
@@ -159,8 +159,7 @@ class PaddedDensity(RegressionDensity, Coordinates):
 
     @cached_property
     def value_and_gradient(self) -> PaddedEnergy:  # type: ignore[override]
-        likelihood = self.prior.likelihood
-        rows = _tallied(self.rows.counted(), likelihood.predicted)
+        likelihood, rows = self.prior.likelihood, self.rows
         # The padding repeats the first row, so that its density is finite, with a weight of 0.
         chosen = padded(np.arange(len(rows)), BLOCKS * BLOCK_ROWS).reshape(BLOCKS, BLOCK_ROWS)
         blocks = {

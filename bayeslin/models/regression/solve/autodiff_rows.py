@@ -13,7 +13,7 @@ from bayeslin.core.runtime import compiled, float64
 from bayeslin.models.regression.likelihoods.base import Likelihood
 from bayeslin.models.regression.priors.hyperparameters import Hyperprior
 
-BLOCK_ROWS = 512
+BLOCK_ROWS, BLOCK_OF_MANY_POINTS = 512, 4_096
 
 Range = tuple[str, float, float | None]  # a parameter's name and bounds
 
@@ -22,6 +22,7 @@ def _of_block(
     family: Likelihood,
     ranges: tuple[Range, ...],
     names: tuple[str, ...],
+    with_curvatures: bool,
     arguments: Numeric,
     data: Numeric,
 ) -> Numeric:
@@ -37,6 +38,10 @@ def _of_block(
         logs = family._log_density(predictor=arguments[0], **own, **dict(zip(names, data)))
         return logs.sum(), logs
 
+    if not with_curvatures:
+        scores, logs = jax.grad(total, has_aux=True)(arguments)
+        return jnp.vstack([logs, scores])
+
     # A row's term depends on its own arguments alone, so one direction serves for all the rows.
     scores, along, logs = jax.linearize(jax.grad(total, has_aux=True), arguments, has_aux=True)
     directions = np.eye(len(arguments))[:, :, None] * np.ones(BLOCK_ROWS)
@@ -51,22 +56,27 @@ class RowDerivatives:
         self._data = np.array(np.broadcast_arrays(*data.values()), dtype=float)
         self._latest = np.empty(0), np.empty(0)  # a search asks several times at one point
 
-    def __call__(self, arguments: list[Array]) -> tuple[Array, Array, Array]:
-        """The logs, the scores and the curvatures. The arguments may have an axis over points."""
+    def __call__(self, arguments: list[Array]) -> tuple[Array, ...]:
+        """The logs, the scores and the curvatures; with an axis over points, the first two."""
         stacked = np.array(np.broadcast_arrays(*arguments, self._data[0])[:-1], dtype=float)
         count, (before, found) = len(stacked), self._latest
+        if stacked.ndim > 2:
+            found = self._in_blocks(stacked.reshape(count, -1), with_curvatures=False)
+            found = found.reshape(-1, *stacked.shape[1:])
+            return found[0], found[1:]
         if not np.array_equal(stacked, before):
-            found = self._in_blocks(stacked.reshape(count, -1)).reshape(-1, *stacked.shape[1:])
+            found = self._in_blocks(stacked, with_curvatures=True)
             self._latest = stacked, found
         return found[0], found[1 : count + 1], found[count + 1 :].reshape(count, *stacked.shape)
 
     @float64
-    def _in_blocks(self, arguments: Array) -> Array:
+    def _in_blocks(self, arguments: Array, with_curvatures: bool) -> Array:
         count, length = arguments.shape
-        examples = np.empty((count, BLOCK_ROWS)), np.empty((len(self._data), BLOCK_ROWS))
-        of_block, found = compiled(_of_block, self._static, *examples), []
-        for start in range(0, max(length, 1), BLOCK_ROWS):
-            chosen = np.arange(start, start + BLOCK_ROWS)  # the last block starts over
-            pair = (one.take(chosen, axis=1, mode="wrap") for one in (arguments, self._data))
-            found.append(of_block(*pair))
+        height = BLOCK_ROWS if with_curvatures else BLOCK_OF_MANY_POINTS
+        examples = np.empty((count, height)), np.empty((len(self._data), height))
+        of_block, found = compiled(_of_block, (*self._static, with_curvatures), *examples), []
+        for start in range(0, max(length, 1), height):
+            chosen = np.arange(start, start + height) % max(length, 1)  # the last one starts over
+            data = self._data.take(chosen % self._data.shape[1], axis=1)
+            found.append(of_block(arguments.take(chosen, axis=1), data))
         return np.hstack(found)[:, :length]

@@ -4,10 +4,9 @@ from scipy import sparse
 
 from bayeslin.data.problem import TableProblem
 from bayeslin.models.regression.gaussian.solver import GaussianSolver
-from bayeslin.models.regression.groups.solver import GroupSolver
 from bayeslin.models.regression.likelihoods.gaussian import Gaussian
 from bayeslin.models.regression.priors.whole import RegressionPrior
-from bayeslin.models.regression.solve.rotated import RotatedSolver
+from bayeslin.models.regression.solve.rotated.solver import RotatedSolver
 from bayeslin.models.regression.solve.solver import RegressionSolver
 
 
@@ -17,8 +16,6 @@ def has_closed_form(prior: RegressionPrior) -> bool:
 
 def choose_solver(problem: TableProblem) -> RegressionSolver:
     prior, likelihood = problem.prior, problem.prior.likelihood
-    if prior.effects:
-        return GroupSolver(problem)
     if has_closed_form(prior):
         # There are no statistics of a large sparse X, nor of rows whose groups have been set aside.
         is_sparse = any(sparse.issparse(rows.X) for rows, _ in problem.batches)

@@ -1,230 +1,107 @@
-"""Where the searches and the chains start, and the coordinates that suit them.
+"""NumPyro's map between a vector of real numbers and a regression's sites, written in NumPy."""
 
-Nothing here changes the density. A poor guess makes a method slower, and leaves it right.
-"""
-
-import math
-from functools import cached_property
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-from numpyro.distributions import biject_to
-from scipy import linalg, sparse, special
 
-from bayeslin._common import Array, Numeric, Parameters, usable_sd
-from bayeslin.core.programs import one_row, row_of
+from bayeslin._common import Array, Numeric, Parameters
+from bayeslin.core.runtime import namespace
 from bayeslin.core.sites import Program
-from bayeslin.data.layout import Rows
-from bayeslin.data.matrices import dense
-from bayeslin.inference.climbing import Energy
-from bayeslin.inference.density import WITH_JACOBIAN, Density
-from bayeslin.inference.mode_search import find_modes
-from bayeslin.inference.modes import Modes
-from bayeslin.inference.program_joint import ProgramJoint
-from bayeslin.inference.warmup import Whitening
-from bayeslin.models.regression.likelihoods.links import LINKS
-from bayeslin.models.regression.linearised import spread_of, times_counted, y_per_trial
-from bayeslin.models.regression.priors.entrywise import Entrywise
+from bayeslin.inference.density import Density
 from bayeslin.models.regression.priors.whole import RegressionPrior
-from bayeslin.models.regression.priors.written import CoefPriors
-from bayeslin.models.regression.solve.trimmed import trimmed_lines
-
-MOST_DENSE = 300  # coordinates, beyond which a first guess ignores how they go together
-IN_CONFLICT = 3.0  # prior sds between a slope by least squares and its prior mean
 
 
-class RegressionDensity(Density):
-    def __init__(
-        self, program: Program, prior: RegressionPrior, rows: Rows, undecided: Array | None = None
-    ) -> None:
-        """`undecided` has rows of changes to coef that neither the data nor the prior can see."""
-        self.prior, self.rows, self.undecided = prior, rows, undecided
-        self.spread = spread_of(rows, prior.likelihood.family)
-        self.count = times_counted(rows).sum()
-        self.columns = np.arange(len(self.spread.sd))  # of X, for each free coefficient
-        self._box = None
-        super().__init__(program)
-        if isinstance(prior.coef, CoefPriors) and not prior.coef.is_multivariate:
-            self._box = Entrywise(prior.coef.parts, prior.coef.unit).support
-            self.columns, mapped = self._box.free, biject_to(self._box).is_mapped
-            self.is_constrained[self.at("coef")] = np.tile(mapped, math.prod(prior.classes))
-        if "cutpoints" in self.shapes:  # the first is itself, and the rest are the logs of gaps
-            self.is_constrained[self.at("cutpoints")[0]] = False
+def is_latent_gaussian(prior: RegressionPrior) -> bool:
+    """Whether a built-in likelihood has weights that are Gaussian or flat, given a few scales."""
+    likelihood, cutpoints = prior.likelihood, prior.cutpoints
+    if not likelihood.family._is_built_in or prior.coef is not None:
+        return False
+    if prior.classes and (prior.gaussian.hyper.flat or prior.has_flat_intercept):
+        return False  # they sum to 0 over the classes, in coordinates that are NumPyro's own
+    if any(one.coef or one.intercept for one in likelihood.predicted):
+        return False
+    if cutpoints:
+        return cutpoints.is_gaussian or cutpoints.known or not cutpoints.proper
+    return prior.intercept is None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.program, self.prior, self.rows, self.undecided)
 
-    @cached_property
-    def ties(self) -> Array:
-        """Rows whose products with the vector are 0 at the mode of least norm."""
-        if self.undecided is None:
-            return np.zeros((0, self.size))
-        coef, rows = self.at("coef"), self.undecided[:, self.columns]
-        rows = np.kron(np.eye(len(coef) // len(self.columns)), rows)
-        ties = np.zeros((len(rows), self.size))
-        ties[:, coef] = rows / self.spread.response_sd
-        return ties
+def ordered(coordinates: Numeric) -> Numeric:
+    """Cutpoints, from the first of them and the logs of the gaps."""
+    xp = namespace(coordinates)
+    gaps = xp.concatenate([coordinates[..., :1], xp.exp(coordinates[..., 1:])], axis=-1)
+    return gaps @ np.triu(np.ones((gaps.shape[-1],) * 2))
 
-    def energy(self, vector: Numeric, jacobian: Numeric) -> Numeric:
-        energy = super().energy(vector, jacobian)
-        return energy + jnp.sum((self.ties @ vector) ** 2) / 2 if len(self.ties) else energy
 
-    # Starting points.
+class Coordinates(Density):
+    """Of every site but the effects, in the program's order. It never traces the program."""
 
-    @cached_property
-    def first_guesses(self) -> Array:
-        """A line near each mode that there may be: level, by least squares, and past outliers."""
-        guesses, family = [self._level_line()], self.prior.likelihood.family
-        if self._fits_a_line:
-            if family.link == "identity" and "sigma" in self.prior.likelihood.arguments:
-                guesses.insert(0, self._least_squares())
-            elif self.may_have_several_modes or not self.prior.is_fixed_gaussian:
-                guesses.append(self._least_squares())
-            guesses += [] if family._innermost._is_log_concave else self._trimmed_lines()
-        return self._as_vectors(guesses)
+    prior: RegressionPrior
+    may_have_kinks = False
 
-    @property
-    def _fits_a_line(self) -> bool:
-        """Whether least squares is quick, and has a meaning."""
-        is_small = 0 < len(self.columns) <= min(MOST_DENSE, len(self.rows) - 2)
-        has_classes = bool(self.prior.classes) or self.prior.is_ordinal
-        return is_small and not sparse.issparse(self.rows.X) and not has_classes
-
-    @cached_property
-    def may_have_several_modes(self) -> bool:
-        """A product of log-concave densities has one. So a second needs a heavy tail, or a scale.
-
-        An unknown scale lets the model pass over a prior that is far from the data, or the data.
-        """
+    def _site_shapes(self) -> dict[str, tuple[int, ...]]:
         prior = self.prior
-        if not (prior.likelihood.family._is_log_concave and prior.is_log_concave):
-            return True
-        has_scale = bool(prior.likelihood.unknown or prior.likelihood.predicted or prior.effects)
-        return has_scale and self._prior_is_far()
+        shapes: dict[str, tuple[int, ...]] = dict.fromkeys(prior.likelihood.unknown, ())
+        shapes |= {name: site.shape for name, site in prior.likelihood.predicted_sites.items()}
+        if prior.learns_precision:
+            shapes["precision"] = ()
+        shapes["coef"] = (*prior.classes, len(prior.gaussian.loc))
+        if prior.has_intercept:
+            shapes["intercept"] = prior.classes
+        if prior.cutpoints and not prior.cutpoints.known:
+            shapes["cutpoints"] = (prior.cutpoints.count,)
+        for term in prior.effects:
+            shapes |= {one.site: one.shape for one in term.scales} | self._effects_shape(term)
+        return shapes
 
-    def _prior_is_far(self) -> bool:
-        gaussian = self.prior.gaussian
-        if self.prior.coef is not None or self.prior.intercept is not None:
-            return not self.prior.is_ordinal  # a written prior may be anywhere
-        if not self._fits_a_line:
-            return False
-        line, sds = self._least_squares(), gaussian.coef_sds
-        gaps = np.abs(line["coef"] - gaussian.loc) / sds * gaussian.hyper.known_precision**0.5
-        if gaussian.proper_intercept:
-            height = line["intercept"] + line["coef"] @ gaussian.centre
-            gaps = np.append(gaps, abs(height - gaussian.intercept_mean) / gaussian.intercept_sd)
-        return bool(gaps.max() > IN_CONFLICT)
+    def _effects_shape(self, term: Any) -> dict[str, tuple[int, ...]]:
+        return {}
 
-    @cached_property
-    def modes(self) -> Modes:
-        guesses = self.first_guesses if self.may_have_several_modes else self.first_guesses[:1]
-        axes = self.rough_gaussian().root
-        return find_modes(self._energy(), self.parameters, self.is_constrained, guesses, axes=axes)
+    def _read_program(self) -> None:
+        free = {*self.prior.weight_sites, *(term.effects_site for term in self.prior.effects)}
+        mapped = self._site_shapes().keys() - free | {"cutpoints"}
+        self._lay_out({name: (one, name in mapped) for name, one in self._site_shapes().items()})
+        self.is_constrained[self.at("cutpoints")[:1]] = False  # the rest are the logs of gaps
 
-    def _energy(self) -> Energy:
-        return lambda vector: self.value_and_gradient(vector, WITH_JACOBIAN)
+    def parameters(self, vectors: Array) -> Parameters:
+        parts = {name: vectors[:, self.at(name)] for name in self.shapes}
+        sites = {name: parts[name].reshape(len(vectors), *one) for name, one in self.shapes.items()}
+        with np.errstate(over="ignore", invalid="ignore"):  # a search may try a point at a bound
+            sites |= {one.site: one.values(parts[one.site]) for one in self.prior.all_scales}
+            if "cutpoints" in sites:
+                sites["cutpoints"] = ordered(sites["cutpoints"])
+        return sites
 
-    def level_guess(self) -> Array:
-        return self._as_vectors([self._level_line()])[0]
+    def vectors(self, points: Parameters) -> Array:
+        parts = {name: points[name] for name in self.shapes}
+        with np.errstate(divide="ignore", invalid="ignore"):  # NaN says that it is out of range
+            parts |= {one.site: one.coordinates(parts[one.site]) for one in self.prior.all_scales}
+            if "cutpoints" in parts:
+                cuts = parts["cutpoints"]
+                parts["cutpoints"] = np.column_stack([cuts[:, 0], np.log(np.diff(cuts))])
+        flattened = [one.reshape(len(one), len(self.at(name))) for name, one in parts.items()]
+        return np.hstack(flattened, dtype=float)
 
-    def _as_vectors(self, guesses: list[Parameters]) -> Array:
-        at_zero = row_of(self.parameters(np.zeros((1, self.size))), 0)
-        vectors = [
-            self.vectors(one_row({name: guess.get(name, at_zero[name]) for name in at_zero}))[0]
-            for guess in guesses
-        ]
-        # A guess that its prior rules out gives way to the middle of the prior's range.
-        return np.where(np.isfinite(vectors), vectors, 0.0)
-
-    def _level_line(self) -> Parameters:
-        coef = np.zeros((*self.prior.classes, len(self.spread.sd)))
-        return self._line_with(coef, self.spread.response_sd)
-
-    def _line_with(self, coef: Array, sigma: float) -> Parameters:
-        """The other sites that suit these coefficients."""
-        spread, rows = self.spread, self.rows
-        if self._box is not None:  # a little way inside any bound
-            low, high = self._box.low, self._box.high
-            margin = np.minimum(0.1 * spread.response_sd / spread.sd, (high - low) / 4)
-            coef = np.clip(coef, low + margin, high - margin)
-        height, link = spread.response_mean, self.prior.likelihood.family.link
-        if link not in ("identity", "log") and rows.offset is not None:
-            height = -rows.offset.mean()  # under those two links it allows for the offset already
-        values: dict[str, Any] = {"coef": coef, "intercept": height - coef @ spread.mean}
-        values |= {"sigma": sigma} | self.prior.likelihood.typical(sigma, spread.response_mean)
-        for one in self.prior.likelihood.predicted:
-            height = np.log(sigma) if one.name == "sigma" else one.prior.intercept_mean
-            values[one.intercept_site] = height
-            if not one.prior.has_intercept:  # its coefficients must give that height
-                values[one.coef_site] = linalg.lstsq(one.columns(rows), np.full(len(rows), height))[
-                    0
-                ]
-        if "cutpoints" in self.shapes:
-            counts = np.bincount(rows.y, times_counted(rows), self.shapes["cutpoints"][0] + 1) + 0.5
-            shares = np.cumsum(counts)[:-1] / counts.sum()
-            quantiles = LINKS[link].quantile(shares)
-            values["cutpoints"] = quantiles - values["intercept"]
-        return {name: np.asarray(value, dtype=float) for name, value in values.items()}
-
-    def _working_response(self) -> Array:
-        """y on the scale of the predictor, kept away from the ends of its range."""
-        rows, link = self.rows, self.prior.likelihood.family.link
-        y = y_per_trial(rows)
-        if link == "log":
-            y = np.log(np.maximum(y, 0) + (0.1 * np.abs(y).mean() or 1.0))
-        elif link != "identity":
-            y = special.logit(0.1 + 0.8 * np.clip(y, 0, 1))
-        return y - rows.offset_or_zeros
-
-    def _standardised(self) -> tuple[Array, Array]:
-        """X and the working response, centred, and weighted so that X's columns have length 1."""
-        X, y = dense(self.rows.X), self._working_response()
-        root = times_counted(self.rows) / self.count
-        mean, height = (self.spread.mean, root @ y) if self.prior.has_intercept else (0.0, 0.0)
-        return root[:, None] ** 0.5 * (X - mean) / self.spread.sd, root**0.5 * (y - height)
-
-    def _least_squares(self) -> Parameters:
-        X, y = self._standardised()
-        slopes = linalg.lstsq(X, y, cond=1e-6)[0]
-        sigma = max(float(np.linalg.norm(y - X @ slopes)), 1e-8 * self.spread.response_sd)
-        return self._line_with(slopes / self.spread.sd, sigma)
-
-    def _trimmed_lines(self) -> list[Parameters]:
-        lines = []
-        X, y = dense(self.rows.X), self._working_response()
-        for slopes, intercept, sd in trimmed_lines(X, y, times_counted(self.rows)):
-            line = self._line_with(slopes, max(sd, 1e-8 * self.spread.response_sd))
-            lines.append(line | {"intercept": np.asarray(intercept), "df": np.asarray(2.0)})
-        return lines
-
-    # Units.
-
-    def rough_gaussian(self) -> Whitening:
-        """About the size of the posterior, with the intercept's dependence on coef taken out."""
-        centre, spread, scale = self.first_guesses[0], self.spread, np.ones(self.size)
-        coef, intercept = self.at("coef"), self.at("intercept")
-        scale[coef] = np.resize(spread.response_sd / spread.sd[self.columns], len(coef))
-        scale[intercept] = spread.response_sd
-        for one in self.prior.likelihood.predicted:
-            scale[self.at(one.coef_site)] = 1 / usable_sd(one.columns(self.rows).std(axis=0))
-        scale = np.where(self.is_constrained, 1.0, scale) / np.sqrt(max(self.count, 1))
-        if self.size > MOST_DENSE:
-            return Whitening(centre, scale)
-        root = np.diag(scale)
-        shift = spread.mean[self.columns] * np.where(self.is_constrained, 0, scale)[coef].reshape(
-            math.prod(self.prior.classes), -1
-        )
-        if len(intercept) == len(shift) and not self.is_constrained[intercept].any():
-            root[intercept[:, None], coef.reshape(shift.shape)] = -shift
-        if "cutpoints" in self.shapes:
-            root[self.at("cutpoints")[0], coef] = shift[0]
-        return Whitening(centre, root)
+    def outside_support(self, values: Parameters) -> None:
+        """Such a value has NaN for its coordinate."""
 
 
-class RegressionJoint(ProgramJoint):
-    density: RegressionDensity
+class PriorCoordinates(Coordinates):
+    """The same map, for a fit that has no rows."""
 
-    def starts(self) -> Array:
-        usable = self.finite(self.density.first_guesses)
-        return usable if len(usable) else super().starts()
+    def __init__(self, prior: RegressionPrior) -> None:
+        self.prior = prior
+        super().__init__(prior.program)
+
+
+class WholeCoordinates(Coordinates):
+    """With the effects too."""
+
+    def __init__(self, program: Program, prior: RegressionPrior, sites: dict) -> None:
+        self.prior, self._sites = prior, sites
+        super().__init__(program)
+
+    def __reduce__(self) -> tuple:
+        return type(self), (self.program, self.prior, self._sites)
+
+    def _effects_shape(self, term: Any) -> dict[str, tuple[int, ...]]:
+        return {term.effects_site: self._sites[term.effects_site].shape}

@@ -1,154 +1,104 @@
-"""A linear model's log joint density at many points, in NumPy, so that nothing is compiled.
+"""A regression's log joint density at many points, effects and all.
 
-    log p = -loss(weights) / sigma^2 - n log sigma
-            - precision * shrinkage(weights) + (penalized weights / 2) log precision
-            - the intercept's own prior + log p(sigma, precision) + constants
-
-A vector is the coordinates of any unknown hyperparameters, then coef, then the intercept.
+Variational inference and the bridge work on it, and `compare()` tests the draws against it.
 """
 
-from abc import abstractmethod
-from dataclasses import replace
+from collections.abc import Callable
+from functools import cached_property, reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from bayeslin._common import Array, Parameters
-from bayeslin.core.joint import Joint
-from bayeslin.core.runtime import in_threads, single_threaded_blas
-from bayeslin.data.layout import Rows
-from bayeslin.inference.optimizers import minimise
-from bayeslin.models.regression.solve.loss import in_blocks
-from bayeslin.models.regression.solve.prior_rows import prior_rows
-from bayeslin.models.regression.solve.rows import contrasts
+from bayeslin.core.runtime import cores, in_threads, single_threaded_blas
+from bayeslin.inference.density import Density
+from bayeslin.inference.program_joint import ProgramJoint
+from bayeslin.models.regression.solve.coordinates import WholeCoordinates
+from bayeslin.models.regression.solve.density import log_likelihood
+from bayeslin.models.regression.solve.energy import PriorEnergy
+from bayeslin.models.regression.solve.likelihood import LogLikelihood
 
-SPACING = 1e-5  # of the differences that give slopes in the hyperparameters
-PREDICTORS, BLOCK_VALUES = 64, 16_384  # in one block, which then fits a core's own cache
+BLOCK_VALUES, BLOCK_ROWS = 32_768, 512  # points x rows, so that a block fits a core's own cache
 PER_PREDICTOR = 40  # roughly, the work of an exponential and a logarithm
+WORTH_THREADS = 2e7  # of work
 
 
-class LinearJoint(Joint):
-    """Inside, the weights are points x predictors x (coef, and then any intercept).
+class RegressionJoint(ProgramJoint):
+    """From the program. It says where any effects are, so that the bridge can undo their funnel."""
 
-    Softmax has a predictor for each class, and the other models have one.
-    """
-
-    noisy_rows = 0.0  # the n above
-    constant = 0.0  # what the log likelihood has beside the loss and n log sigma
-
-    def __init__(self, solver: Any) -> None:
-        self.solver, self.hyper, gaussian = solver, solver.hyper, solver.gaussian
-        self.count, self.width = solver.problem.row_width, len(gaussian.loc)
-        self.first = len(self.hyper.unknown)  # where coef begins
-        self.size = self.first + self.count * (self.width + gaussian.has_intercept)
-        self.is_constrained = np.arange(self.size) < self.first
-        at_one = self.hyper if self.hyper.flat else self.hyper.with_precision(1.0)
-        self.prior = prior_rows(replace(solver.prior, gaussian=replace(gaussian, hyper=at_one)))
-        # The rows that the precision multiplies come first.
-        scaled = len(self.prior.b) - (gaussian.intercept_kind == "normal")
-        self.is_scaled = np.arange(len(self.prior.b)) < scaled
-
-    @abstractmethod
-    def loss(self, weights: Array) -> tuple[Array, Array]:
-        """The loss at each point, and its gradient."""
-
-    def _split(self, vectors: Array) -> tuple[Array, Array]:
-        points, *parts = np.split(vectors, [self.first, self.first + self.count * self.width], 1)
-        shaped = [one.reshape(len(one), self.count, one.shape[1] // self.count) for one in parts]
-        return points, np.concatenate(shaped, axis=2)
-
-    def parameters(self, vectors: Array) -> Parameters:
-        points, weights = self._split(vectors)
-        weights = weights if self.solver.prior.classes else weights[:, 0]
-        sites = {
-            "coef": weights[..., : self.width],
-            "intercept": weights[..., self.width :].sum(-1),
-        }
-        return self.solver.problem.latent(self.hyper.values(points) | sites)
-
-    def vectors(self, points: Parameters) -> Array:
-        scalars = [prior.coordinates(points[prior.site]) for prior in self.hyper.unknown]
-        return _side_by_side(*scalars, *(points[site] for site in self.solver.prior.weight_sites))
+    def __init__(self, solver: Any, density: Density) -> None:
+        super().__init__(density)
+        self.solver, shapes = solver, density.shapes
+        factors = sorted(solver.prior.factors, key=lambda one: -shapes[one.effects_site][-2])
+        self.effects = []
+        for factor in factors:  # under softmax, a level's effects in every class go together
+            places = density.at(factor.effects_site).reshape(shapes[factor.effects_site])
+            self.effects.append(np.moveaxis(places, -2, 0).reshape(places.shape[-2], -1))
+        levels = [solver.rows.groups.of(one.name)[0] for one in factors]
+        # Nested levels make no more pairs than there are inner levels.
+        self.is_nested = all(
+            np.unique([inner, outer], axis=1).shape[1] == len(np.unique(inner))
+            for inner, outer in pairwise(levels)
+        )
 
     def starts(self) -> Array:
-        """The modes that are found from the usual starts; where there is none, that start."""
-        objective = self.solver.objective_in(self.solver.space, jacobian=True)
-        ends: list[Array] = []
-        heights: list[float] = []
-        for start in objective.starts:
-            path = minimise(objective, start=start, max_iter=100, tol=0.1)
-            if not path.converged:
-                ends.append(start)
-            elif all(abs(path.objective[-1] - other) > 0.1 for other in heights):
-                ends.append(path.vectors[-1])
-                heights.append(path.objective[-1])
-        return self.vectors(objective.parameters(np.array(ends)))
+        usable = self.finite(self.density.vectors_near(self.solver.likely_points()))
+        return usable if len(usable) else super().starts()
+
+
+class LatentGaussianJoint(RegressionJoint):
+    """From energy.py, so that nothing is compiled."""
+
+    is_shortcut = True
+
+    def __init__(self, solver: Any) -> None:
+        density = WholeCoordinates(solver.quick_program(), solver.prior, solver.problem.sites)
+        super().__init__(solver, density)
+        self.prior = PriorEnergy(density)
+
+    @cached_property
+    def blocks(self) -> list[LogLikelihood]:
+        # Each block has a gradient as long as the vector, so a long one has fewer blocks.
+        rows, height = self.solver.rows.counted(), max(BLOCK_ROWS, min(self.size, 20_000))
+        count = -(-len(rows) // height)
+        ends = np.linspace(0, len(rows), count + 1).astype(int)
+        parts = [rows] if count <= 1 else [rows[start:end] for start, end in pairwise(ends)]
+        return [log_likelihood(self.solver.prior, some, self.density) for some in parts]
+
+    @cached_property
+    def work(self) -> float:  # type: ignore[override]
+        predictors = [one for block in self.blocks for one in block.predictors]
+        return sum(one.design.size + PER_PREDICTOR * one.design.shape[0] for one in predictors)
 
     def with_gradients(self, vectors: Array) -> tuple[Array, Array]:
-        (points, weights), hyper = self._split(vectors), self.hyper
-        loss, in_weights = self.loss(weights)
-        by_predictor = weights.reshape(len(points) * self.count, -1)
-        scores = by_predictor @ self.prior.A.T - self.prior.b
-        squares = np.sum(scores.reshape(len(points), self.count, -1) ** 2, axis=1) / 2
-        terms = loss, squares @ self.is_scaled, squares @ ~self.is_scaled
+        def of_rows(weights: Array) -> Array:
+            parts = (np.column_stack(one.value_and_gradient(weights)) for one in self.blocks)
+            return reduce(np.add, parts)
 
-        precisions = np.where(
-            self.is_scaled, hyper.precision(points).repeat(self.count)[:, None], 1
-        )
-        gradient = -((precisions * scores) @ self.prior.A).reshape(weights.shape)
-        gradient -= in_weights / hyper.variance(points)[:, None, None]
-        in_points = []
-        for step in SPACING * np.eye(self.first):
-            up, down = (self._log_joint(points + side, *terms) for side in (step, -step))
-            in_points.append((up - down) / (2 * SPACING))
-        parts = np.split(gradient, [self.width], axis=2)
-        return self._log_joint(points, *terms), _side_by_side(*in_points, *parts)
+        found = self._by_groups(of_rows, self.prior.weights(vectors))
+        with np.errstate(all="ignore"):
+            energies, gradients = self.prior.value_and_gradient(vectors, 1.0, -found[:, 1:])
+            return found[:, 0] - energies, -gradients
 
-    def _log_joint(self, points: Array, loss: Array, shrinkage: Array, own: Array) -> Array:
-        hyper, variance = self.hyper, self.hyper.variance(points)
-        total = self.constant - loss / variance - self.noisy_rows * np.log(variance) / 2
-        total += hyper.log_prior(points, jacobian=True) - own - self.count * self.prior.constant
-        if hyper.flat:
-            return total
-        precision, count = hyper.precision(points), self.count * self.is_scaled.sum()
-        return total - precision * shrinkage + count * np.log(precision) / 2
+    def scores(self, points: Parameters) -> tuple[Array, Array]:
+        def of_rows(weights: Array) -> Array:
+            return reduce(np.add, (one.gradient(weights) for one in self.blocks))
 
+        vectors = self.vectors(points)
+        slopes = self._by_groups(of_rows, self.prior.weights(vectors))
+        with np.errstate(all="ignore"):
+            return vectors, -self.prior.value_and_gradient(vectors, 1.0, -slopes)[1]
 
-def _side_by_side(*parts: Array) -> Array:
-    return np.hstack([part.reshape(len(part), -1) for part in parts])
+    def _by_groups(self, function: Callable[[Array], Array], weights: Array) -> Array:
+        """A few points at a time, and on every core if there are many."""
+        at_once = max(BLOCK_VALUES // len(self.blocks[0].row_weights), 1)
 
+        def in_turn(some: Array) -> Array:
+            starts = range(0, max(len(some), 1), at_once)
+            return np.concatenate([function(some[at : at + at_once]) for at in starts])
 
-class RowJoint(LinearJoint):
-    """The loss is a sum over the rows."""
-
-    def __init__(self, solver: Any, rows: Rows) -> None:
-        super().__init__(solver)
-        X, height = rows.X, BLOCK_VALUES // PREDICTORS
-        ones = np.ones((len(rows), int(solver.prior.has_intercept)))
-        if sparse.issparse(X):  # each block has a gradient as long as X is wide, so take fewer
-            X, height = sparse.hstack([X, ones], "csr"), max(height, min(self.width, 20_000))
-        else:
-            X = np.hstack([X, ones])
-        self.blocks = in_blocks(solver.prior.likelihood, replace(rows, X=X), height)
-        self.contrasts = contrasts(self.count) if solver.prior.classes else np.ones((1, 1))
-        self.work = self.count * (X.size + PER_PREDICTOR * len(rows))
-        self.at_once = max(PREDICTORS, BLOCK_VALUES // len(rows)) // self.count or 1
-
-    def loss(self, weights: Array) -> tuple[Array, Array]:
-        groups = np.split(weights, range(self.at_once, len(weights), self.at_once))
-        if len(weights) * self.work < 2e7:  # starting threads would take longer
-            found = list(map(self._loss_of_some, groups))
-        else:
-            with single_threaded_blas():
-                found = in_threads(self._loss_of_some, groups)
-        losses, gradients = zip(*found)
-        return np.concatenate(losses), np.concatenate(gradients)
-
-    def _loss_of_some(self, weights: Array) -> tuple[Array, Array]:
-        theta = np.tensordot(self.contrasts, weights, (0, 1))
-        loss, gradient = np.zeros(len(weights)), np.zeros(theta.shape)
-        for block in self.blocks:
-            of_block, slopes = block.loss_and_gradient(theta)
-            loss, gradient = loss + of_block, gradient + slopes
-        return loss, np.tensordot(self.contrasts, gradient, 1).swapaxes(0, 1)
+        if len(weights) * self.work < WORTH_THREADS or len(weights) < cores():
+            return in_turn(weights)
+        with single_threaded_blas():
+            return np.concatenate(in_threads(in_turn, np.array_split(weights, cores())))

@@ -10,9 +10,9 @@ from bayeslin._common import Array
 from bayeslin.core.sites import innermost
 from bayeslin.errors import UnavailableError, warn
 from bayeslin.inference.autodiff import Derivatives
-from bayeslin.inference.optimizers import MAX_ITERATIONS, TOLERANCE, newton
-from bayeslin.inference.program_objective import ProgramObjective
+from bayeslin.inference.optimizers import MAX_ITERATIONS, TOLERANCE, Curvature, newton
 from bayeslin.models.regression.priors.written import CoefPriors
+from bayeslin.models.regression.solve.leave_one_out import held_out_loss
 from bayeslin.models.regression.solve.path import beside_coefficients
 
 LASSO_STEPS = 100
@@ -23,7 +23,7 @@ class _WithPenalty(Derivatives):
     """A smooth energy, plus the sum of rates |vector - kinks|."""
 
     def __init__(self, smooth: Derivatives, kinks: Array, rates: Array) -> None:
-        self.smooth, self.size = smooth, smooth.size
+        self.smooth, self.size = smooth, len(rates)
         self.centres, self.rates = np.nan_to_num(kinks), rates
 
     def value_and_gradient(self, vector: Array) -> tuple[float, Array]:
@@ -32,6 +32,10 @@ class _WithPenalty(Derivatives):
 
     def times_hessian(self, vector: Array, direction: Array) -> Array:
         return self.smooth.times_hessian(vector, direction)
+
+    def __getattr__(self, name: str) -> Any:
+        """What it says of any effects, which the penalty does not change."""
+        return getattr(self.smooth, name)
 
 
 def _is_laplace(distribution: dist.Distribution) -> bool:
@@ -49,8 +53,8 @@ def lasso_path(solver: Any, precisions: Array | None) -> dict[str, Any]:
     solver.require_mode()
     # The model without those priors is compiled once, and their penalty is added to it.
     parts = tuple((at, FLAT if _is_laplace(one) else one) for at, one in prior.parts)
-    density = solver.with_prior(coef=CoefPriors(parts, prior.unit)).density()
-    objective = ProgramObjective(density, starts=density.first_guesses)
+    objective = solver.with_prior(coef=CoefPriors(parts, prior.unit)).objective_on_density()
+    density = objective.density
     centres, scales = np.full((2, len(prior.unit)), np.nan)
     for at, one in prior.parts:
         if _is_laplace(one):
@@ -71,6 +75,7 @@ def lasso_path(solver: Any, precisions: Array | None) -> dict[str, Any]:
         reach = 1e-6 if penalised.sum() < solver.count else 1e-4
         precisions = (1.001 * pull.max() or 1.0) ** 2 * np.geomspace(reach, 1, LASSO_STEPS)
     vectors = np.full((len(precisions), density.size), np.nan)
+    errors = np.full(len(precisions), np.nan)
     for step in np.argsort(-precisions):
         found = search(precisions[step], vector)
         if not found.converged:
@@ -80,7 +85,13 @@ def lasso_path(solver: Any, precisions: Array | None) -> dict[str, Any]:
             )
             break
         vector = vectors[step] = found.vectors[-1]
-    sites, solved = density.parameters(vectors), np.isfinite(vectors).all(axis=1)
+        # Without one row, the coefficients that are 0 are taken to stay so.
+        root = Curvature(objective.hessian(vector)).covariance_root()[:, vector != objective.kinks]
+        errors[step] = held_out_loss(solver.problem, objective, vector, root)
+    solved = np.isfinite(vectors.sum(axis=1))
+    sites = objective.parameters(np.where(solved[:, None], vectors, vector))
+    for values in sites.values():
+        values[~solved] = np.nan
     free = np.sum(vectors[:, coef] != objective.kinks[coef], axis=1)
     return {
         "precision": precisions,
@@ -89,5 +100,6 @@ def lasso_path(solver: Any, precisions: Array | None) -> dict[str, Any]:
         "sd": np.full_like(sites["coef"], np.nan),
         "effective_df": np.where(solved, free, np.nan),
         "log_evidence": None,
+        "loo_error": errors,
         "others": beside_coefficients(solver.prior, sites),
     }

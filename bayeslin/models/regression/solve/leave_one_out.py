@@ -14,10 +14,9 @@ from bayeslin._common import Array, Parameters
 from bayeslin._limits import blocks
 from bayeslin.core.programs import row_of
 from bayeslin.data.matrices import dense
-from bayeslin.inference.laplace import AtMode
 from bayeslin.models.regression.likelihoods.gaussian import Gaussian
-from bayeslin.models.regression.solve.loss import Block, RowLoss
-from bayeslin.models.regression.solve.rows import RowTerms
+from bayeslin.models.regression.solve.rotated.loss import RowLoss
+from bayeslin.models.regression.solve.rows import ClassLogits, RowTerms
 
 SPACING = 1e-2  # of a difference, in posterior sds
 
@@ -39,10 +38,13 @@ def rotated_held_out_loss(loss: RowLoss, theta: Array, loadings: Array) -> float
     """The mean log loss. `loadings` is a root of the covariance: theta with a further axis."""
     total = 0.0
     for some in blocks(len(loss.rows), loadings[:, 0].size):
-        block = Block(loss.likelihood, loss.rows[some])
-        spread = np.swapaxes(dense(block.design) @ loadings, 0, 1)
-        moved = left_out(block.terms, block.predictors(theta), spread @ spread.mT, block.weights)
-        total -= block.terms.logs(moved) @ block.weights
+        block = loss.log_likelihood(loss.rows[some])
+        spread = np.swapaxes(dense(loss.design[some]) @ loadings, 0, 1)
+        predictors, weights = block.arguments(theta.ravel()), block.row_weights
+        total -= (
+            block.terms.logs(left_out(block.terms, predictors, spread @ spread.mT, weights))
+            @ weights
+        )
     return float(total / loss.rows.weights_or_ones.sum())
 
 
@@ -68,30 +70,29 @@ class _ShiftedTerms(RowTerms):
         return [(2 * here - above - below) / SPACING**2]
 
 
-def held_out_loss(solver: Any, fit: AtMode, objective: Any) -> float:
-    """The mean log loss; for Gaussian noise, the mean squared error."""
-    problem = solver.problem
-    rows, weights = problem.split_weights(problem.rows)
-    vectors = np.vstack([fit.centre, fit.centre + SPACING * fit.root.T])
-    points = problem.completed(objective.parameters(vectors))
-    predictors = _predictors(problem, points, rows)
-    variances = np.sum((predictors[1:] - predictors[0]) ** 2, axis=0) / SPACING**2
-    variances += solver.effects_variances(objective, fit.centre)
+def held_out_loss(problem: Any, objective: Any, centre: Array, root: Array) -> float:
+    """The mean log loss, under a Gaussian over the objective's vectors.
 
-    terms = _ShiftedTerms(problem, row_of(points, [0]), rows, np.sqrt(variances))
+    For Gaussian noise it is the mean squared error.
+    """
+    rows, weights = problem.split_weights(problem.rows.counted())
+    points = problem.completed(objective.parameters(np.vstack([centre, centre + SPACING * root.T])))
+    predictors = problem.link(points, rows).reshape(len(root.T) + 1, len(rows), -1)
+    if "cutpoints" in points:  # to raise them all is to lower the predictor
+        predictors = predictors - points["cutpoints"].mean(axis=1)[:, None, None]
+    loadings = np.moveaxis(predictors[1:] - predictors[0], 0, -1) / SPACING
+    covariances = loadings @ loadings.mT
+    if problem.prior.effects:  # given the rest, they are uncertain too
+        covariances += objective.derivatives.covariances_of_first_formula(centre)
+
+    if problem.prior.classes:
+        softmax = ClassLogits(problem.likelihood, rows)
+        losses = -softmax.logs(left_out(softmax, list(predictors[0].T), covariances, weights))
+        return float(np.average(losses, weights=weights))
+    terms = _ShiftedTerms(problem, row_of(points, [0]), rows, np.sqrt(covariances[:, 0, 0]))
     moved = left_out(terms, [np.zeros(len(rows))], np.ones((len(rows), 1, 1)), weights)
     if type(problem.likelihood.family) is Gaussian:
-        losses = (rows.y - predictors[0] - terms.sds * moved[0]) ** 2
+        losses = (rows.y - predictors[0, :, 0] - terms.sds * moved[0]) ** 2
     else:
         losses = -terms.logs(moved)
-    return float(np.average(losses[weights > 0], weights=weights[weights > 0]))
-
-
-def _predictors(problem: Any, points: Parameters, rows: Any) -> Array:
-    """Less the mean cutpoint, since to raise all the cutpoints is to lower them."""
-    predictors = problem.link(points, rows)
-    return (
-        predictors - points["cutpoints"].mean(axis=1)[:, None]
-        if "cutpoints" in points
-        else predictors
-    )
+    return float(np.average(losses, weights=weights))

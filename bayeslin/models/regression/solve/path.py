@@ -1,16 +1,17 @@
 """A Gaussian prior at many precisions: the regularisation path, and the search for the best."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import jax
 import numpy as np
 
 from bayeslin._common import Array, Parameters
+from bayeslin.core.programs import row_of
 from bayeslin.errors import ImproperPosteriorError, warn
-from bayeslin.models.regression.priors.hyperparameters import Hyperparameters
+from bayeslin.inference.laplace import AtMode
 from bayeslin.models.regression.priors.whole import RegressionPrior
+from bayeslin.models.regression.solve.leave_one_out import held_out_loss
 
 Path = dict[str, Any]  # arrays with a first axis over the precisions, dicts of such, or None
 SCANNED = 14  # precisions, between the best of which the evidence is then maximised
@@ -40,6 +41,31 @@ def laplace_path(solver: Any, precisions: Array) -> Path:
     return path | {"log_evidence": None} if solver.prior.improper_sites else path
 
 
+def laplace_step(solver: Any, fit: AtMode) -> Path:
+    """The path's figures at one precision, from the Gaussian that was fitted there."""
+    objective, prior = solver.objective_with_jacobian(), solver.prior
+    sites, density = row_of(objective.parameters(fit.centre[None]), 0), objective.density
+    gaussian, coef = prior.gaussian, density.at("coef")
+    if len(coef) == sites["coef"].size:
+        loadings = fit.root[coef].reshape(*sites["coef"].shape, density.size)
+    else:  # under a flat prior, softmax has a coordinate for each class but one
+        moved = density.parameters(fit.centre + fit.root.T)["coef"]
+        loadings = np.moveaxis(moved - sites["coef"], 0, -1)
+    # Each direction counts by the share of its curvature that comes from the data.
+    from_prior = gaussian.hyper.known_precision * np.sum(
+        np.linalg.solve(gaussian.root, loadings) ** 2
+    )
+    if gaussian.hyper.by_sigma:
+        from_prior /= (prior.likelihood.known | prior.likelihood.completed(sites))["sigma"] ** 2
+    return {name: sites[name] for name in ("coef", "intercept") if name in sites} | {
+        "sd": np.linalg.norm(loadings, axis=-1),
+        "effective_df": len(coef) - (0.0 if gaussian.hyper.flat else from_prior),
+        "log_evidence": fit.evidence,
+        "loo_error": held_out_loss(solver.problem, objective, fit.centre, fit.root),
+        "others": beside_coefficients(prior, sites),
+    }
+
+
 def best_precision(solver: Any) -> tuple[float, float]:
     """The precision that maximises Laplace's evidence, and that evidence."""
     from scipy.optimize import minimize_scalar
@@ -67,10 +93,6 @@ def warn_of_limit(site: str, upwards: bool) -> None:
         f"The evidence keeps rising as {site} goes to {'infinity' if upwards else 0}, so the value "
         "found only stands for that limit. Give it a prior distribution instead."
     )
-
-
-def flattened(hyper: Hyperparameters) -> Hyperparameters:
-    return replace(hyper, learned=None, known_precision=0.0, flat=True)
 
 
 def including_zero(

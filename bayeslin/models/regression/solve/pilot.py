@@ -26,6 +26,7 @@ from bayeslin.models.regression.solve.likelihood import (
     constant,
     cutpoint_predictors,
 )
+from bayeslin.models.regression.solve.prior_rows import gaussian_rows
 from bayeslin.models.regression.solve.rows import (
     BuiltInTerms,
     OrdinalTerms,
@@ -182,11 +183,11 @@ class Pilot:
 
     def _prior_rows(self, prior: GaussianPrior) -> tuple[Array, Array]:
         """A and b, for the predictors and cutpoints."""
-        A, b = prior.standardised(self._coefficients), np.zeros(len(self.origin))
-        if prior.proper_intercept:
-            intercepts = self._intercepts(prior.centre)
-            A = np.vstack([A, intercepts / prior.intercept_sd])
-            b = np.append(b, np.full(len(intercepts), prior.intercept_mean / prior.intercept_sd))
+        # About the origin nothing cancels. A cutpoint is minus an intercept.
+        centre = (prior.centre - self.origin) * (-1 if self.cutpoints else 1)
+        intercepts = self._intercepts(self.origin)
+        A, b, *_ = gaussian_rows(replace(prior, centre=centre), len(intercepts))
+        A = A @ np.vstack([self._coefficients, intercepts])
         return np.kron(np.eye(self._predictors), A), np.tile(b, self._predictors)
 
     def strain(self, prior: GaussianPrior) -> tuple[float, float]:

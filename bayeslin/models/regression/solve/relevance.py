@@ -14,7 +14,6 @@ import numpyro.distributions as dist
 
 from bayeslin._common import Array
 from bayeslin.errors import ConvergenceError, UnavailableError
-from bayeslin.inference.program_objective import ProgramObjective
 from bayeslin.models.regression import predict
 from bayeslin.models.regression.likelihoods.gaussian import Gaussian
 from bayeslin.models.regression.likelihoods.resolved import ResolvedLikelihood
@@ -29,17 +28,13 @@ SETTLED = 1e-7  # in posterior sds
 def best_precisions(solver: Any) -> tuple[Any, dict[str, Any]]:
     if solver.prior.classes:
         raise UnavailableError(
-            "Empirical Bayes for ARD needs one line, and softmax has one for each class. Use "
-            "sample(), which averages over the precisions."
-        )
-    if solver.layout.groups or solver.likelihood.predicted:
-        raise UnavailableError(
-            "Empirical Bayes for ARD needs one formula, with no group effects. Use sample(), which "
-            "averages over the precisions."
+            "Empirical Bayes for ARD prunes a column in every class or in none, and softmax has a "
+            "precision for each class. Use sample(), which averages over the precisions."
         )
     solver.require_proper()
     unit, likelihood = solver.prior.coef.unit, solver.likelihood
     fits_sigma = isinstance(likelihood.family, Gaussian) and bool(likelihood.unknown)
+    fits_sigma = fits_sigma and not solver.prior.effects  # beside them it is one more scale
     if fits_sigma:  # its own prior is ignored, and its coordinate is then log sigma
         solver = solver.with_prior(likelihood=ResolvedLikelihood.of(Gaussian("flat"), 1.0))
     precision, sigma = _search(solver, fits_sigma)
@@ -48,7 +43,7 @@ def best_precisions(solver: Any) -> tuple[Any, dict[str, Any]]:
     best = _with_precisions(solver, precision / unit**2)
     evidence = best.gaussian_fit().evidence
     numbers = {"precision": precision / unit**2, "log_evidence": evidence}
-    if isinstance(likelihood.family, Gaussian):
+    if isinstance(likelihood.family, Gaussian) and "sigma" in best.likelihood.known:
         numbers["sigma"] = best.likelihood.known["sigma"]
     return best.problem, numbers
 
@@ -63,9 +58,9 @@ def _search(solver: Any, fits_sigma: bool) -> tuple[Array, float]:
     """The precisions of coef in its own units, and sigma. It starts with every one pruned."""
     width = len(solver.features)
     flat = CoefPriors(((np.arange(width), FLAT),), np.ones(width))
-    density = solver.with_prior(coef=flat).density()
-    objective = ProgramObjective(density, jacobian=True, starts=density.level_guess()[None])
-    vector, noise = objective.starts[0].copy(), density.at("sigma") if fits_sigma else []
+    objective = solver.with_prior(coef=flat).objective_with_jacobian()
+    density = objective.density
+    vector, noise = density.level_guess(), density.at("sigma") if fits_sigma else []
     moving = np.setdiff1d(np.arange(density.size), noise)
     is_coef = density.site_of[moving] == "coef"
     precision = np.where(is_coef, np.inf, 0.0)

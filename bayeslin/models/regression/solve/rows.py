@@ -21,10 +21,11 @@ from bayeslin.data.layout import Rows
 from bayeslin.models.regression.likelihoods.bernoulli import log_ways, outcomes
 from bayeslin.models.regression.likelihoods.links import LINKS, log_between
 from bayeslin.models.regression.likelihoods.resolved import ResolvedLikelihood
+from bayeslin.models.regression.likelihoods.special import sigmoid
 from bayeslin.models.regression.priors.hyperparameters import Hyperprior
 from bayeslin.models.regression.solve.autodiff_rows import RowDerivatives
 
-SPACING = 1e-6  # of a difference of scores, in units over which they change
+SPACING = 1e-5  # of a difference of scores, in units over which they change
 SUPPORTS = {  # of a parameter that has a formula, by its link
     "log": constraints.positive,
     "logit": constraints.unit_interval,
@@ -109,7 +110,7 @@ class AutodiffTerms(BuiltInTerms):
         return RowDerivatives(self.family, self._ranges, data)
 
     def logs_and_scores(self, arguments: list[Array]) -> tuple[Array, list[Array]]:
-        logs, scores, _ = self._derivatives(arguments)
+        logs, scores, *_ = self._derivatives(arguments)
         return logs, list(scores)
 
     def scores(self, arguments: list[Array]) -> list[Array]:
@@ -171,18 +172,21 @@ class OrdinalTerms(RowTerms):
         return log_between(LINKS[self.family.link], below - predictor, above - predictor)
 
     def scores(self, arguments: list[Array]) -> list[Array]:
+        return self.logs_and_scores(arguments)[1]
+
+    def logs_and_scores(self, arguments: list[Array]) -> tuple[Array, list[Array]]:
         (predictor, below, above), logs = arguments, self.logs(arguments)
         log_density = LINKS[self.family.link].log_density
         in_below = -np.exp(log_density(below - predictor) - logs)
         in_above = np.exp(log_density(above - predictor) - logs)
-        return [-in_below - in_above, in_below, in_above]
+        return logs, [-in_below - in_above, in_below, in_above]
 
 
 class LogitTerms(RowTerms):
     """score = y - n p, and curvature = n p (1 - p), where p = sigmoid(predictor).
 
-    Each is written in the odds of the less likely outcome, so that nothing cancels when a row is
-    nearly certain.
+    For the searches, each is written in the odds of the less likely outcome, so that nothing
+    cancels when a row is nearly certain.
     """
 
     def __init__(self, likelihood: ResolvedLikelihood, rows: Rows) -> None:
@@ -211,35 +215,52 @@ class LogitTerms(RowTerms):
         return self.logs_and_scores(arguments)[0]
 
     def scores(self, arguments: list[Array]) -> list[Array]:
-        return self.logs_and_scores(arguments)[1]
+        """Alone they take a third of the work, in the textbook's form."""
+        return [self.successes - self.total * sigmoid(arguments[0])]
 
     def curvatures(self, arguments: list[Array], which: int) -> list[Array]:
         odds = np.exp(-np.abs(arguments[0]))
         return [self.total * odds / (1 + odds) ** 2]
 
 
-class SoftmaxTerms(RowTerms):
-    """Only differences of the K logits matter, so the arguments are K - 1 contrasts of them."""
+class ClassLogits(RowTerms):
+    """Softmax, with an argument for each class: score = [y is that class] - p."""
 
     def _log_probabilities(self, arguments: list[Array]) -> Array:
         """With a first axis over the classes."""
-        return special.log_softmax(
-            np.tensordot(contrasts(len(arguments) + 1), arguments, 1), axis=0
-        )
+        return special.log_softmax(arguments, axis=0)
 
     def logs_and_scores(self, arguments: list[Array]) -> tuple[Array, list[Array]]:
         logs = self._log_probabilities(arguments)
         is_seen = self.y == np.arange(len(logs)).reshape(-1, *[1] * (logs.ndim - 1))
         # A row's own 1 - p is the sum of the other probabilities, in which nothing cancels.
         others = np.exp(logs) * ~is_seen
-        scores = np.tensordot(contrasts(len(logs)).T, is_seen * others.sum(axis=0) - others, 1)
-        return np.sum(logs * is_seen, axis=0), list(scores)
+        return np.sum(logs * is_seen, axis=0), list(is_seen * others.sum(axis=0) - others)
 
     def logs(self, arguments: list[Array]) -> Array:
         return self.logs_and_scores(arguments)[0]
 
     def scores(self, arguments: list[Array]) -> list[Array]:
         return self.logs_and_scores(arguments)[1]
+
+    def curvatures(self, arguments: list[Array], which: int) -> list[Array]:
+        """p_k (1 - p_k) on the diagonal, and -p_j p_k off it."""
+        p = np.exp(self._log_probabilities(arguments))
+        found = -p * p[which]
+        found[which] = p[which] * np.delete(p, which, axis=0).sum(axis=0)
+        return list(found)
+
+
+class SoftmaxTerms(ClassLogits):
+    """Only differences of the K logits matter, so these arguments are K - 1 contrasts of them."""
+
+    def _log_probabilities(self, arguments: list[Array]) -> Array:
+        logits = np.tensordot(contrasts(len(arguments) + 1), arguments, 1)
+        return special.log_softmax(logits, axis=0)
+
+    def logs_and_scores(self, arguments: list[Array]) -> tuple[Array, list[Array]]:
+        logs, scores = super().logs_and_scores(arguments)
+        return logs, list(np.tensordot(contrasts(len(scores)).T, scores, 1))
 
     def curvatures(self, arguments: list[Array], which: int) -> list[Array]:
         """The covariances of the contrasts, under the class probabilities."""

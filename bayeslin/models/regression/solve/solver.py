@@ -1,9 +1,13 @@
-"""The way to solve a regression with any likelihood and any prior.
+"""The way to solve a regression with any likelihood, any terms and any prior.
 
-Under a known Gaussian prior the derivatives are those of density.py. Under any other, JAX takes
-them from the program. A subclass replaces some methods with quicker ones, and choice.py picks it.
+Under a Gaussian prior the derivatives are those of energy.py. Under any other, JAX takes them from
+the program. With group effects or smooths, the joint density is highest where an sd is 0 and its
+effects all vanish. So the searches work on a density from which the effects are integrated out.
+
+A subclass replaces some methods with quicker ones, and choice.py picks it.
 """
 
+import math
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -16,39 +20,45 @@ from bayeslin.core.objective import Objective
 from bayeslin.core.programs import row_of
 from bayeslin.core.runtime import single_threaded_blas
 from bayeslin.core.sites import Program
-from bayeslin.core.solution import Exact, Solution
+from bayeslin.core.solution import Exact, Optimum, Solution
 from bayeslin.core.solver import Solver
 from bayeslin.data.layout import Layout, Rows
-from bayeslin.data.matrices import dense
 from bayeslin.errors import ImproperPosteriorError, UnavailableError
 from bayeslin.inference.exact import program_quadrature, require_few_parameters
 from bayeslin.inference.laplace import Laplace, gaussian_at_mode
 from bayeslin.inference.modes import Modes
-from bayeslin.inference.optimizers import minimise_near
-from bayeslin.inference.program_objective import ProgramObjective
 from bayeslin.inference.warmup import Guess
-from bayeslin.models.regression.checks import collinear, conflict, existence
-from bayeslin.models.regression.checks.prior import collapse
-from bayeslin.models.regression.groups.exact import (
-    GroupedExact,
+from bayeslin.models.regression.checks import collinear, conflict, effects, existence
+from bayeslin.models.regression.checks.tails import Tail, tails
+from bayeslin.models.regression.gaussian.given_theta.exact import (
+    ExactGivenTheta,
     closed_form_of,
     is_gaussian_given_theta,
 )
 from bayeslin.models.regression.linearised import information, spread_of, times_counted
 from bayeslin.models.regression.priors.ard import ArdPrior
-from bayeslin.models.regression.priors.arguments import PriorArguments
 from bayeslin.models.regression.priors.horseshoe import HorseshoePrior
 from bayeslin.models.regression.priors.hyperparameters import Hyperparameters
 from bayeslin.models.regression.priors.whole import RegressionPrior
-from bayeslin.models.regression.sampling import padding
+from bayeslin.models.regression.sampling.effects.guess import guess_with_effects
 from bayeslin.models.regression.sampling.horseshoe import HorseshoeCoordinates
-from bayeslin.models.regression.sampling.padded import PaddedDensity, fits_padding
+from bayeslin.models.regression.sampling.padded import PaddedDensity, fits_padding, tallied
 from bayeslin.models.regression.solve import lasso, path, relevance
-from bayeslin.models.regression.solve.basis import Factorisation
-from bayeslin.models.regression.solve.coordinates import RegressionDensity, RegressionJoint
-from bayeslin.models.regression.solve.density import LatentGaussianDensity, is_latent_gaussian
+from bayeslin.models.regression.solve.coordinates import is_latent_gaussian
+from bayeslin.models.regression.solve.density import LatentGaussianDensity
+from bayeslin.models.regression.solve.joint import LatentGaussianJoint, RegressionJoint
 from bayeslin.models.regression.solve.laplace import RegressionLaplace
-from bayeslin.models.regression.solve.leave_one_out import held_out_loss
+from bayeslin.models.regression.solve.marginal.basis_size import shortfalls
+from bayeslin.models.regression.solve.marginal.density import marginal_density
+from bayeslin.models.regression.solve.marginal.laplace import (
+    NO_CORRELATION_MODE,
+    MarginalLaplace,
+    near_the_mode,
+)
+from bayeslin.models.regression.solve.marginal.search import MarginalObjective
+from bayeslin.models.regression.solve.rotated.basis import Factorisation
+from bayeslin.models.regression.solve.starts import RegressionDensity
+from bayeslin.models.regression.terms.groups import FactorPrior
 
 NO_HORSESHOE_MODE = (
     "The horseshoe has no MAP, and no Gaussian fits it: the joint density grows without bound as "
@@ -82,13 +92,34 @@ class RegressionSolver(Solver):
     def quick_program(self) -> Program:
         return self.problem.program(self.rows)
 
-    def padded_quick_program(self, wider: Any, width: int) -> Program:
-        """`wider` is the problem with its prior padded to this width."""
-        height = next(height for height in padding.SHARED_HEIGHTS if self.count < height)
-        return wider.program(padding.padded_rows(self.rows, width, height))
-
     def without_rows(self) -> Any:
         return replace(self.problem, batches=())
+
+    # The density on which the searches work.
+
+    def density(self) -> Any:
+        """Made once, unless it runs a user's code, which may have changed since."""
+        return self._kept_density if self.likelihood.family._is_built_in else self._new_density()
+
+    @cached_property
+    def _kept_density(self) -> RegressionDensity:
+        return self._new_density()
+
+    def _new_density(self) -> RegressionDensity:
+        undecided = self._singular and self._singular.undecided
+        if self.prior.effects:
+            counts = tuple(len(grouping.levels) for grouping in self.problem.groupings)
+            return marginal_density(self.prior, self.rows, counts, undecided)
+        kind = LatentGaussianDensity if is_latent_gaussian(self.prior) else RegressionDensity
+        return kind(self.quick_program(), self.prior, self.rows, undecided)
+
+    def objective_on_density(self, jacobian: bool = False) -> existence.RegressionObjective:
+        kind = MarginalObjective if self.prior.effects else existence.RegressionObjective
+        return kind(self.density(), jacobian)
+
+    def objective_with_jacobian(self) -> Any:
+        """That keeps the mode off every bound."""
+        return self.objective_on_density(jacobian=True)
 
     # What can go wrong.
 
@@ -96,62 +127,67 @@ class RegressionSolver(Solver):
     def _why_no_maximum(self) -> str:
         return existence.why_no_maximum(self.prior, self.layout, self.rows)
 
+    @cached_property
+    def _singular(self) -> collinear.Singular | None:
+        if not self.has_rows:
+            return None
+        return collinear.among_flat_columns(self.prior, self.features, self.rows)
+
+    @cached_property
+    def _tails(self) -> dict[FactorPrior, list[Tail]]:
+        flat = [factor for factor in self.prior.factors if factor.sd is None and self.has_rows]
+        return {factor: tails(self.prior, factor, self.rows) for factor in flat}
+
     def require_proper(self) -> None:
         if reason := self._why_no_maximum or existence.why_no_posterior(self.prior, self.rows):
             raise ImproperPosteriorError(reason)
         if self._singular:
-            raise self._singular[0].improper()
-
-    def finite_moments(self) -> dict[str, Any]:
-        return {}
+            raise self._singular.dependence.improper()
+        effects.require_proper(self.prior, self._tails)
 
     def require_mode(self) -> None:
         if isinstance(self.prior.coef, HorseshoePrior):
             raise ImproperPosteriorError(NO_HORSESHOE_MODE)
         if self._why_no_maximum:
             raise ImproperPosteriorError(self._why_no_maximum)
+        effects.require_digits(self.prior, self.layout, self.rows)
 
-    @cached_property
-    def _singular(self) -> tuple[collinear.Dependence, Array] | None:
-        """How the columns with a flat prior are dependent, and the changes that nothing decides."""
-        prior, flat = self.prior, np.flatnonzero(self.prior.flat_columns)
-        if not (len(flat) and self.has_rows):
-            return None
-        X = self.rows.X[:, flat]
-        if (
-            self.prior.can_shift and not prior.has_flat_intercept
-        ):  # its prior holds the predictor there
-            X = dense(X) - prior.centre[flat]
-        found = collinear.factorised_if_singular(replace(self.rows, X=X), prior.has_flat_intercept)
-        if found is None:
-            return None
-        undecided = np.zeros((len(flat) - found.rank, len(self.features)))
-        undecided[:, flat] = collinear.null_directions(found)
-        names = [self.features[at] for at in flat]
-        return collinear.Dependence.of(found, names, self.prior.can_shift), undecided
-
-    @property
-    def _undecided(self) -> Array | None:
-        return self._singular and self._singular[1]
+    def finite_moments(self) -> dict[str, Any]:
+        return effects.finite_moments(self.prior, self.layout, self._tails)
 
     # The prior against the data.
 
-    def prior_conflict(self, solution: Solution, arguments: PriorArguments) -> str | None:
-        """The default has been held to the data already, and the horseshoe has no mode to judge."""
-        if isinstance(self.prior.coef, HorseshoePrior) or self._singular or not self.has_rows:
-            return None
-        is_default = arguments.is_default and arguments.intercept == "auto"
-        cutpoints = getattr(self.likelihood.family, "cutpoints", None)
-        return (
-            None if is_default and cutpoints is None else self._conflict
-        ) or self._noise_conflict
+    def prior_warnings(self, solution: Solution) -> list[str]:
+        doubts = [self.prior_conflict(solution), self._uninformed]
+        return [*filter(None, doubts), *shortfalls(self.prior, solution)]
 
-    def prior_warnings(self, solution: Solution, arguments: PriorArguments) -> list[str]:
-        return [
-            doubt
-            for doubt in (self.prior_conflict(solution, arguments), self._uninformed())
-            if doubt
-        ]
+    def prior_conflict(self, solution: Solution) -> str | None:
+        if not self.has_rows or isinstance(self.prior.coef, HorseshoePrior):
+            return None
+        found = None
+        if self.prior.learns_precision:
+            fixed = conflict.at_learned_precision(self, solution)
+            found = fixed and conflict.of_weights(fixed)
+        elif not self.problem.prior_is_known_weak:
+            found = self._conflict_of_weights(solution)
+        return found or self._conflict_of_noise
+
+    def _conflict_of_weights(self, solution: Solution) -> str | None:
+        """Every method has the same verdict, so the first one's is kept."""
+        if "_conflict" not in vars(self):
+            near = solution.points() if isinstance(solution, Optimum) else None
+            self._conflict = conflict.of_weights(self, near and row_of(near, 0))
+        return self._conflict
+
+    @cached_property
+    def _conflict_of_noise(self) -> str | None:
+        return conflict.of_noise(self)
+
+    @property
+    def seen_weights(self) -> int:
+        """How many the searches have to find."""
+        sites = self.problem.sites
+        return sum(math.prod(sites[site].shape) for site in self.prior.weight_sites)
 
     def factorised_if_cheap(self) -> Factorisation | None:
         """Of X, unless it is plainly of full rank or too large to check."""
@@ -159,40 +195,15 @@ class RegressionSolver(Solver):
             return None
         return collinear.factorised_if_singular(self.rows, self.prior.can_shift)
 
+    @property
     def _uninformed(self) -> str | None:
         """With too few rows any columns are dependent, and a prior is then there by design."""
-        is_wide = self.count < len(self.features) + self.prior.can_shift
-        if is_wide or self.prior.flat_columns.all():
+        can_shift = self.prior.can_shift
+        if self.count < len(self.features) + can_shift or self.prior.flat_columns.all():
             return None
         if (found := self.factorised_if_cheap()) is None or not len(found.dependent):
             return None
-        return collinear.Dependence.of(
-            found, list(self.features), self.prior.can_shift
-        ).only_the_prior
-
-    def notes_on_mode(self, solution: Solution) -> list[str]:
-        prior = self.prior
-        if not (prior.coef is None and prior.gaussian.hyper.learned and solution.has_mode):
-            return []
-        try:
-            mode = solution.mode()
-        except ImproperPosteriorError:  # there is none
-            return []
-        note = collapse(self.curvatures(mode), float(mode["precision"]))
-        return [note] if note else []
-
-    @cached_property
-    def _conflict(self) -> str | None:
-        return conflict.by_refitting(self)
-
-    @cached_property
-    def _noise_conflict(self) -> str | None:
-        return conflict.noise_conflict(self)
-
-    def rough_objective(self) -> ProgramObjective:
-        """With the Jacobian, which keeps the mode off every bound."""
-        density = self.density()
-        return ProgramObjective(density, jacobian=True, starts=density.first_guesses)
+        return collinear.Dependence.of(found, list(self.features), can_shift).only_the_prior
 
     def curvatures(self, mode: Parameters) -> Array:
         """The log likelihood's, in coordinates where the prior of coef is N(0, I / precision)."""
@@ -205,97 +216,79 @@ class RegressionSolver(Solver):
 
     # The methods.
 
-    def density(self) -> RegressionDensity:
-        """Traced once, unless it runs a user's code, which may have changed since."""
-        if not self.likelihood.family._is_built_in:
-            return RegressionDensity(self.quick_program(), self.prior, self.rows, self._undecided)
-        return self._kept_density
-
-    @property
-    def _is_latent_gaussian(self) -> bool:
-        return is_latent_gaussian(self.prior) and not self.prior.effects
-
-    @cached_property
-    def _kept_density(self) -> RegressionDensity:
-        kind = LatentGaussianDensity if self._is_latent_gaussian else RegressionDensity
-        return kind(self.quick_program(), self.prior, self.rows, self._undecided)
-
-    def objective(self) -> Objective:
-        self.require_mode()
-        if self._singular:
-            self._singular[0].warn_of_least_norm()
-        density = self.density()
-        return existence.RegressionObjective(density, starts=density.first_guesses)
-
-    def laplace(self) -> Laplace:
-        self.require_mode()
-        self.require_proper()
-        density = self.density()
-        starts, near = density.first_guesses, self.heaviest_mode
-        found = gaussian_at_mode(self.rough_objective(), near)
-        try:
-            search = minimise_near(ProgramObjective(density, starts=starts), near)
-            mode = row_of(density.parameters(search.vectors[-1:]), 0) if search.converged else None
-        except ImproperPosteriorError:
-            mode = None
-        return RegressionLaplace(**found._asdict(), prior=self.prior, map=mode)
-
-    def _by_quadrature_over_theta(self) -> GroupedExact:
-        closed = closed_form_of(self.problem)
-        self.require_proper()
-        with single_threaded_blas():
-            return GroupedExact.of(self.problem, closed)
-
     def exact(self) -> Exact:
-        if is_gaussian_given_theta(self.prior):
-            return self._by_quadrature_over_theta()
-        require_few_parameters(
-            "This regression", self.problem.size - self.likelihood.samples_variance
-        )
+        if self.prior.effects or is_gaussian_given_theta(self.prior):
+            closed = closed_form_of(self.problem)
+            self.require_proper()
+            with single_threaded_blas():
+                return ExactGivenTheta.of(self.problem, closed)
+        size = self.problem.size - self.likelihood.samples_variance
+        require_few_parameters("This regression", size)
         self.require_proper()
         density = self.density()
         return program_quadrature(self.problem, density, density.first_guesses)
 
-    def joint(self) -> Joint | None:
-        return RegressionJoint(self.density())
+    def objective(self) -> Objective:
+        self.require_mode()
+        if any(factor.pairs and factor.concentration < 1 for factor in self.prior.factors):
+            raise ImproperPosteriorError(NO_CORRELATION_MODE)
+        if self._singular:
+            self._singular.dependence.warn_of_least_norm()
+        return self.objective_on_density()
+
+    def laplace(self) -> Laplace:
+        self.require_mode()
+        self.require_proper()
+        kind = MarginalLaplace if self.prior.effects else RegressionLaplace
+        with single_threaded_blas(self.problem.is_small):
+            return kind.of(self.density(), self.heaviest_mode)
 
     def guess(self) -> Guess:
-        if isinstance(self.prior.coef, HorseshoePrior):
-            density = HorseshoeCoordinates(self.quick_program(), self.prior, self.rows)
+        prior, rows = self.prior, self.rows
+        if prior.effects:
+            return guess_with_effects(self.problem, self.density(), self.heaviest_mode)
+        if isinstance(prior.coef, HorseshoePrior):
+            horseshoe = HorseshoeCoordinates(self.quick_program(), prior, rows)
+            return Guess(horseshoe, horseshoe.rough_gaussian())
+        plain = self.density()
+        density = self._padded_density if fits_padding(prior, rows, self.problem.size) else plain
+        if not (prior.is_fixed_gaussian or plain.may_have_several_modes):
             return Guess(density, density.rough_gaussian())
-        plain = self._density_for_sampling()
-        if not (self.prior.is_fixed_gaussian or plain.may_have_several_modes):
-            return Guess(plain, plain.rough_gaussian())
-        # A search for several modes has been made already, and in these same coordinates.
-        modes = (None if self.prior.is_ordinal else self.modes()) or plain.modes
-        rough = Guess(plain, plain.rough_gaussian(), modes=modes)
-        is_placed = len(modes) > 1 or (modes and self.prior.is_fixed_gaussian)
+        # The padded density has the same coordinates, but that any cutpoints come first.
+        modes = density.modes if prior.is_ordinal else plain.modes
+        rough = Guess(density, density.rough_gaussian(), modes=modes)
+        is_placed = len(modes) > 1 or (modes and prior.is_fixed_gaussian)
         return rough.at_heaviest_mode() if is_placed else rough
-
-    def _density_for_sampling(self) -> RegressionDensity:
-        is_shared = self.likelihood.family._is_built_in and fits_padding(
-            self.prior, self.rows, self.problem.size
-        )
-        return self._padded_density if is_shared else self.density()
 
     @cached_property
     def _padded_density(self) -> PaddedDensity:
-        return PaddedDensity(self.quick_program(), self.prior, self.rows)
+        return PaddedDensity(self.quick_program(), self.prior, tallied(self.rows.counted()))
+
+    def modes(self) -> Modes | None:
+        """The horseshoe has none, since its density has no top."""
+        if isinstance(self.prior.coef, HorseshoePrior) or not (self.has_rows and self.count):
+            return Modes()
+        density = self.density()
+        return density.modes if density.may_have_several_modes else Modes()
 
     @property
     def heaviest_mode(self) -> Parameters | None:
         """None unless there are several."""
         return (self.modes() or Modes()).heaviest
 
-    def _density_for_modes(self) -> RegressionDensity:
-        return self.density()
+    def joint(self) -> Joint | None:
+        if is_latent_gaussian(self.prior) and all(one.is_centred for one in self.prior.smooths):
+            return LatentGaussianJoint(self)
+        return RegressionJoint(self, RegressionDensity(self.quick_program(), self.prior, self.rows))
 
-    def modes(self) -> Modes | None:
-        """The horseshoe has none, since its density has no top."""
-        if isinstance(self.prior.coef, HorseshoePrior) or not (self.has_rows and self.count):
-            return Modes()
-        density = self._density_for_modes()
-        return density.modes if density.may_have_several_modes else Modes()
+    def likely_points(self) -> list[Parameters]:
+        """One near each mode that there may be, from which to search the joint density."""
+        density = self.density()
+        if self.prior.effects:  # from effects of 0, a search would fall into the funnel
+            expansion = near_the_mode(density, [self.heaviest_mode])[1]
+            return [expansion.values | expansion.effects]
+        points = density.parameters(density.first_guesses)
+        return [row_of(points, at) for at in range(len(density.first_guesses))]
 
     # Many precisions of the prior.
 
@@ -307,51 +300,25 @@ class RegressionSolver(Solver):
 
     def gaussian_fit(self, last: Any = None) -> Any:
         """Laplace's `centre`, `root` and `evidence`. `last` is the fit at a nearby precision."""
-        return gaussian_at_mode(self.rough_objective())
-
-    def effects_variances(self, objective: Any, vector: Array) -> Array | float:
-        """The variance of each row's predictor, given the parameters in that Gaussian."""
-        return 0.0
-
-    def _objective_of_fit(self) -> Any:
-        """One that turns the vectors of `gaussian_fit` into every site."""
-        return self.rough_objective()
+        self.require_mode()
+        return gaussian_at_mode(self.objective_with_jacobian(), self.heaviest_mode)
 
     def path_step(self, fit: Any) -> path.Path:
         """The path's figures at this solver's precision."""
-        objective, prior = self._objective_of_fit(), self.prior.gaussian
-        sites, density = objective.parameters(fit.centre[None]), objective.density
-        loadings = fit.root[density.at("coef")].reshape(
-            *self.problem.sites["coef"].shape, density.size
-        )
-        # Each direction counts by the share of its curvature that comes from the data.
-        from_prior = prior.hyper.known_precision * np.sum(
-            np.linalg.solve(prior.root, loadings) ** 2
-        )
-        if prior.hyper.by_sigma:
-            from_prior /= (self.likelihood.known | row_of(self.likelihood.completed(sites), 0))[
-                "sigma"
-            ] ** 2
-        decided = len(density.at("coef")) if prior.hyper.flat else sites["coef"].size - from_prior
-        return {name: sites[name][0] for name in ("coef", "intercept") if name in sites} | {
-            "sd": np.linalg.norm(loadings, axis=-1),
-            "effective_df": decided,
-            "log_evidence": fit.evidence,
-            "loo_error": None if self.prior.classes else held_out_loss(self, fit, objective),
-            "others": row_of(path.beside_coefficients(self.prior, sites), 0),
-        }
+        return path.laplace_step(self, fit)
 
     def path_figures(self, precisions: Array) -> path.Path:
         self.require_proper()
         return path.laplace_path(self, precisions)
 
     def flat_figures(self) -> path.Path:
-        flat = self.with_hyper(path.flattened(self.prior.gaussian.hyper))
+        flat = self.with_hyper(self.prior.gaussian.hyper.flattened())
         flat.require_proper()
         return flat.path_step(flat.gaussian_fit())
 
     def regularization_path(self, precisions: Array | None) -> path.Path:
         """The fields of a `RegularizationPath`."""
+        self._require_coefficients("A regularisation path")
         if self.prior.coef is not None:
             return lasso.lasso_path(self, precisions)
         unit = self.at_precision(1.0)
@@ -362,6 +329,7 @@ class RegressionSolver(Solver):
 
     def maximise_evidence(self) -> tuple[Any, dict[str, Any]]:
         """The problem at the precision that maximises the evidence, and the numbers found."""
+        self._require_coefficients("Empirical Bayes")
         if isinstance(self.prior.coef, ArdPrior):
             return relevance.best_precisions(self)
         if self.prior.coef is not None:
@@ -374,3 +342,10 @@ class RegressionSolver(Solver):
         precision, evidence = path.best_precision(unit)
         best = self.with_hyper(self.prior.gaussian.hyper.with_precision(precision))
         return best.problem, {"precision": precision, "log_evidence": evidence}
+
+    def _require_coefficients(self, what: str) -> None:
+        if self.prior.effects and not self.features:
+            raise UnavailableError(
+                f"{what} with group effects or smooths needs ordinary coefficients, whose prior it "
+                "varies. The effects learn their own sds, which are in summary()."
+            )

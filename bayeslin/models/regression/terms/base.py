@@ -28,7 +28,7 @@ class Effects(ABC):
 
         weights = root(scales) . u,    u ~ N(0, I).
 
-    Group effects and smooths are such terms. The solver in groups/ knows only this much of them.
+    Group effects and smooths are such terms. solve/marginal/ knows only this much of them.
     """
 
     name: str  # such as g or s(x); in the formula for sigma, sigma_g
@@ -64,6 +64,21 @@ class Effects(ABC):
     def root_at(self, coordinates: Values) -> Numeric:
         """`root`, from each site's unconstrained coordinates."""
         return self.root({one.site: one.values(coordinates[one.site]) for one in self.scales})
+
+    def root_of(self, coordinates: Array) -> Array:
+        """`root`, from those coordinates end to end, along a last axis."""
+        by_site, start = {}, 0
+        for one in self.scales:
+            by_site[one.site], start = coordinates[..., start : start + one.size], start + one.size
+        return self.root_at(by_site)
+
+    @abstractmethod
+    def log_prior(self, root: Array, effects: Array) -> Array:
+        """Of the site of the effects, flattened along a last axis. The other axes broadcast."""
+
+    @abstractmethod
+    def prior_slopes(self, root: Array, effects: Array) -> Array:
+        """The gradient of `log_prior` in the effects."""
 
     @abstractmethod
     def typical_scales(self, rows: Rows, noise: float, spread: float) -> Parameters:

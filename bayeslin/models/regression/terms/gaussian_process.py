@@ -10,7 +10,7 @@ independent weights (Solin and Särkkä 2020):
 
 That errs in two ways. The waves above the highest are lost, which matters if the length scale is
 short. And each wave is 0 at the walls, which matters within a few length scales of them.
-`errors` measures both, and groups/basis_size.py makes the basis large enough.
+`errors` measures both, and solve/marginal/basis_size.py makes the basis large enough.
 """
 
 import itertools

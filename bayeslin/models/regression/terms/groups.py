@@ -90,6 +90,21 @@ class FactorPrior(Effects):
         partials = coordinates.get(self.corr_site, sd[..., :0])
         return sd[..., None] * as_matrix(root_of_coordinates(self.blocks, partials))
 
+    def _whitened(self, root: Array, effects: Array) -> tuple[small.Small, list[Array]]:
+        """The root, and each term of root^-1 effects, with a last axis over the levels."""
+        lower = small.lower(root[..., None, :, :])
+        terms = [effects[..., term :: self.width] for term in range(self.width)]
+        return lower, small.solve_lower(lower, terms)
+
+    def log_prior(self, root: Array, effects: Array) -> Array:
+        lower, white = self._whitened(root, effects)
+        by_level = (small.dot(white, white) + self.width * LOG_2PI) / 2 + small.log_diagonal(lower)
+        return -by_level.sum(axis=-1)
+
+    def prior_slopes(self, root: Array, effects: Array) -> Array:
+        slopes = small.solve_upper(*self._whitened(root, effects))
+        return -np.stack(slopes, axis=-1).reshape(effects.shape)
+
     def typical_scales(self, rows: Any, noise: float, spread: float) -> Parameters:
         Z = rows.groups.of(self.name)[1]
         sizes = np.where(np.ptp(Z, axis=0) > 0, Z.std(axis=0), np.abs(Z[0]))

@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 import numpy as np
 import numpyro.distributions as dist
 
-from bayeslin._common import Array, Numeric, Parameters
+from bayeslin._common import LOG_2PI, Array, Numeric, Parameters
 from bayeslin.core.sites import Site
 from bayeslin.data.layout import Rows
 from bayeslin.models.regression.terms.base import NO_SD, Effects, Values
@@ -72,6 +72,16 @@ class Smooth(Effects):
     def effect_sds(self, root: Numeric) -> Numeric:
         """The site of the effects holds u times these."""
         return root if self.is_centred else 0 * root + 1
+
+    def _sds_in_every_class(self, root: Array) -> Array:
+        return np.tile(self.effect_sds(root), math.prod(self.classes))
+
+    def log_prior(self, root: Array, effects: Array) -> Array:
+        sds = self._sds_in_every_class(root)
+        return -np.sum(((effects / sds) ** 2 + LOG_2PI) / 2 + np.log(sds), axis=-1)
+
+    def prior_slopes(self, root: Array, effects: Array) -> Array:
+        return -effects / self._sds_in_every_class(root) ** 2
 
     def design(self, rows: Rows, points: Parameters) -> tuple[Array, Array]:
         effects = points[self.effects_site]

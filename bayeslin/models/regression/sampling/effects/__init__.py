@@ -1,0 +1,1 @@
+"""Coordinates for NUTS in which group effects and smooths make no funnel."""

@@ -1,0 +1,1 @@
+"""Group effects and smooths, integrated out. Read likelihood.py first."""
