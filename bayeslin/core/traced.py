@@ -30,7 +30,7 @@ from bayeslin.core.callbacks import callback_in_float64
 from bayeslin.core.disk_cache import NoCacheKey, cache_key
 from bayeslin.core.loops import bounded_while
 from bayeslin.core.numpy_operations import IN_NUMPY
-from bayeslin.core.runtime import call_compiled, compiled, float64
+from bayeslin.core.runtime import compiled, float64
 from bayeslin.errors import DataError
 
 # NumPyro keeps one stack of handlers for the process, so only one thread may trace at a time.
@@ -39,6 +39,7 @@ TRACING = threading.RLock()
 KEPT_STRUCTURES = 64
 LARGEST_BATCH = 256
 FEW_STEPS, LITTLE_WORK = 20_000, 1e8  # in all the runs; NumPy does so many before JAX could compile
+TINY_WORK, SMALL_WORK = 1e4, 1e5  # in one run
 LOOP_ROUNDS = 30  # a guess at the length of a `while` loop, to estimate the work
 SIMPLIFIED = (0, 1, -1, 2, 0.5)  # the compiler does better for knowing these, as in x ** 2
 ARITHMETIC = ("add", "sub", "mul", "div")
@@ -271,6 +272,7 @@ class Structure:
 
     def __init__(self, graph: Graph, result_tree: Any) -> None:
         self.graph, self.result_tree = graph, result_tree
+        self.operations = {step.primitive.name for step in graph.steps}
         self.run = jax.jit(functools.partial(_run, self))
 
     @functools.cached_property
@@ -312,31 +314,34 @@ class Traced:
     def within_jax(self, *arguments: Any) -> Any:
         return self.structure.result_tree.unflatten(self.structure.run(self.numbers, arguments))
 
-    def _compiled(self, run: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-        results = call_compiled(run, (self.structure,), self.numbers, arguments)
-        return self.structure.result_tree.unflatten(results)
+    def _compiled(self, run: Callable[..., Any], examples: tuple[Any, ...]) -> Callable[..., Any]:
+        """For little work, the compiler is spared optimisations that would not repay their time."""
+        level = 0 if run is _run and self.work < TINY_WORK else 1
+        options = (("xla_backend_optimization_level", level),) if self.work < SMALL_WORK else ()
+        code = compiled(run, (self.structure,), self.numbers, examples, options=options)
 
+        def call(*arguments: Any) -> Any:
+            results = code(self.numbers, arguments)
+            return self.structure.result_tree.unflatten(map(np.asarray, results))
+
+        return call
+
+    @float64
     def __call__(self, *arguments: Any) -> Any:
-        return self._compiled(_run, arguments)
+        return self._compiled(_run, arguments)(*arguments)
 
     @float64
     def bound(self, *examples: Any) -> Callable[..., Any]:
         """A quicker form for many calls with arguments like these, inside the float64 scope."""
-        run = compiled(_run, (self.structure,), self.numbers, examples)
-
-        def call(*arguments: Any) -> Any:
-            results = run(self.numbers, arguments)
-            return self.structure.result_tree.unflatten(map(np.asarray, results))
-
-        return call
+        return self._compiled(_run, examples)
 
     @float64
     def at_each(self, *arguments: Any, batch: int = LARGEST_BATCH) -> Any:
         """The function at each row of the arguments, in batches that are padded to one size."""
         count, steps = len(jax.tree.leaves(arguments)[0]), len(self.structure.graph.steps)
         is_quick = count * (steps + 10) <= FEW_STEPS and count * self.work <= LITTLE_WORK
-        if count and is_quick:
-            # NumPy lacks some operations, and refuses a singular matrix where JAX gives NaN.
+        if count and is_quick and self.structure.operations <= IN_NUMPY.keys() | {"cond"}:
+            # A branch may hold any operation. SciPy refuses a singular matrix, where JAX gives NaN.
             with suppress(NotImplementedError, np.linalg.LinAlgError):
                 return self._uncompiled(arguments)
 
@@ -345,7 +350,7 @@ class Traced:
         for start in range(0, count, batch):
             rows = np.minimum(np.arange(start, start + batch), count - 1)
             chosen = jax.tree.map(lambda array, rows=rows: array[rows], arguments)
-            found = self._compiled(_run_batch, chosen)
+            found = self._compiled(_run_batch, chosen)(*chosen)
             results = _room_for(found, count) if results is None else results
             for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(found)):
                 whole[start : start + batch] = part[: count - start]

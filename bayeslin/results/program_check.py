@@ -17,6 +17,7 @@ import numpy as np
 from numpyro import handlers
 
 from bayeslin._common import EPSILON, Array, Numeric, Parameters, counted
+from bayeslin.core.joint import Joint
 from bayeslin.core.programs import log_terms, point_count, row_of, site_log_densities
 from bayeslin.core.sites import Program
 from bayeslin.core.solution import Approximation, Chains, Optimum
@@ -44,7 +45,8 @@ def program_has_this_density(fits: dict[str, Fit]) -> Check:
     if not (points and point_count(points)):
         return Check(NAME, None, "no fit has a point at which the density is finite")
 
-    subsample, joint, fault = problem.subsample_for_check(), problem.solver.joint(), ""
+    subsample, fault = problem.subsample_for_check(), ""
+    joint = None if problem.discrete_values else problem.solver.joint()
     joint = joint if joint and joint.is_shortcut else None
     # A quick program can stand for many rows, once it has been held to the program on some.
     is_quick = problem.has_closed_form and not (joint and subsample is problem)
@@ -59,10 +61,8 @@ def program_has_this_density(fits: dict[str, Fit]) -> Check:
         own = slice(end - point_count(some), end)
         if claimed is not None and not fault:
             fault = expected.fault(title, claimed, own)
-        # Its gradients have tested the draws, and it is on the statistics of any closed form.
-        if joint and (problem.has_closed_form or _has_chains(fits[title])) and not fault:
-            by_hand = joint.log_densities(joint.vectors(some)) - expected.log_jacobian[own]
-            fault = expected.fault("hand-written", by_hand, own)
+        if joint and not fault:
+            fault = _fault_in_joint(joint, expected, own)
     checked = sum(len(claimed) for _, claimed in claims.values() if claimed is not None)
     checked = point_count(points) if problem.has_closed_form else checked
     for title, mode in _modes_with_effects(fits).items():
@@ -73,10 +73,6 @@ def program_has_this_density(fits: dict[str, Fit]) -> Check:
         return Check(NAME, None, "none of these fits kept a density of its own to hold to it")
     rows = "all rows" if subsample.count == problem.count else f"{subsample.count:,} of the rows"
     return Check(NAME, True, f"checked on {rows}, at {counted(checked, 'point')}")
-
-
-def _has_chains(fit: Fit) -> bool:
-    return isinstance(fit._solution, Chains)
 
 
 def _claims(fit: Fit) -> tuple[Parameters, Array | None]:
@@ -124,15 +120,26 @@ def _is_on_a_bound(fit: Fit, values: Parameters) -> bool:
 
 
 def _fault_in_effects(problem: Any, expected: "_Expected", title: str, mode: Parameters) -> str:
-    """At a mode the density falls if the effects are all made a little larger, or smaller."""
-    points = {name: np.array([value] * 3) for name, value in mode.items()}
+    """At a mode the density falls if the effects are all scaled a little, or all shifted."""
+    points = {name: np.array([value] * 5) for name, value in mode.items()}
     for name in _effects_sites(problem):
-        points[name] = np.multiply.outer([1, 1 + NUDGE, 1 - NUDGE], mode[name])
+        effects = mode[name]
+        points[name][1:] += NUDGE * np.array([effects, -effects, abs(effects), -abs(effects)])
     around = expected.at(points)
     here, *nearby = around.totals
     if around.is_within_rounding(np.nan_to_num(np.maximum(np.subtract(nearby, here), 0))):
         return ""
     return f"the {title} effects are not at the mode of the program's density"
+
+
+def _fault_in_joint(joint: Joint, expected: "_Expected", own: slice) -> str:
+    """It tests the draws, and shares its statistics, likelihood and prior with the methods."""
+    rows = np.arange(len(expected.totals))[own]
+    rows = rows[np.isfinite(expected.log_jacobian[rows])]  # on a bound there are no coordinates
+    if not len(rows):
+        return ""
+    by_hand = joint.log_densities(joint.vectors(row_of(expected.points, rows)))
+    return expected.fault("hand-written", by_hand - expected.log_jacobian[rows], rows)
 
 
 def _fault_in_statistics(problem: Any, quick: "_Expected") -> str:
@@ -181,7 +188,7 @@ class _Expected:
             change = np.abs(self.at(nudged).totals - self.totals)
         return bool(np.all(errors <= allowed + 100 * change[np.isfinite(change)].max(initial=0)))
 
-    def fault(self, title: str, claimed: Array, own: slice) -> str:
+    def fault(self, title: str, claimed: Array, own: slice | Array) -> str:
         with np.errstate(invalid="ignore"):
             errors = claimed - self.totals[own]
             if len(errors) > 1:  # a sampler needs its density only up to a constant

@@ -8,11 +8,13 @@ import pandas as pd
 import pytest
 from helpers import assert_same_parameters
 from numpy.testing import assert_allclose
-from regression.models import IN_NUMPY, MODELS, ROWS, Case, each_model, models_where
+from regression.models import IN_NUMPY, MODELS, NORMAL, ROWS, Case, each_model, models_where
 from regression.tables import CASES, TABLE, LogNormal
 
 import bayeslin as bl
+from bayeslin.errors import collected_warnings
 from bayeslin.models.regression import program
+from bayeslin.results.program_check import program_has_this_density
 
 USUAL = models_where(lambda case: case.shape == "usual")
 WITH_X = [name for name in USUAL if "~ x" in str(MODELS[name].formula)] + ["curve"]
@@ -83,15 +85,16 @@ def test_a_file_keeps_the_model_with_its_rows_or_without(name, tmp_path):
     assert_same_parameters(twice.map, expected.map, 1e-5, 1e-7)
 
 
-@each_model("poisson", among=["poisson", "ridge", "softmax", "ordinal", "sigma"])
+@each_model(*IN_NUMPY, "groups", among=[name for name in USUAL if name not in ("lasso", "curve")])
+@pytest.mark.filterwarnings("ignore::bayeslin.DiagnosticWarning")
 def test_a_corrupted_program_fails_the_comparison(name, monkeypatch):
     def shifted(terms, likelihood, rows, y):
         program.regression(terms, likelihood, replace(rows, X=1.01 * rows.X), y)
 
-    methods = ["optimize", "laplace"]
-    assert MODELS[name].condition().compare(methods).agrees
+    fit = MODELS[name].condition().optimize()
+    assert program_has_this_density({"optimised": fit}).passed
     monkeypatch.setattr("bayeslin.models.regression.problem.regression", shifted)
-    assert not MODELS[name].condition().compare(methods).agrees
+    assert bl.compare(fit).agrees is False
 
 
 def with_terms(name, terms, **prior):
@@ -99,11 +102,54 @@ def with_terms(name, terms, **prior):
     return Case(case.likelihood, f"{case.formula.split(' ~ ')[0]} ~ {terms}", prior)
 
 
+CONFLICT = "prior and the data conflict"
+
+
 @pytest.mark.parametrize("name", ONE_PREDICTOR)
 def test_a_tight_prior_in_the_wrong_place_is_reported(name):
-    with pytest.warns(bl.DiagnosticWarning, match="prior and the data conflict"):
+    with pytest.warns(bl.DiagnosticWarning, match=CONFLICT):
         with_terms(name, "z", prior=dist.Normal(-1.0, 0.01)).condition().optimize()
     with_terms(name, "z", prior=dist.Normal(0.0, 1.0)).condition().optimize()
+
+
+STRONG = ROWS.assign(
+    real=ROWS.real + 9 * ROWS.z,
+    count=np.round(np.exp(1 + ROWS.z)),
+    grade=pd.cut(ROWS.z + ROWS.site % 3 / 3, [-9, 0, 1, 9], labels=list("abc")),
+    event=ROWS.z + ROWS.site % 3 / 3 > 0,
+)
+
+
+@pytest.mark.parametrize("terms", ["z", "z + (1 | site)"])
+@pytest.mark.parametrize("name", ["ridge", "poisson", "softmax", "ordinal"])
+def test_so_is_too_much_shrinkage_with_groups_or_without(name, terms):
+    def warned(precision):
+        case = with_terms(name, terms, precision=precision, intercept="auto")
+        with collected_warnings() as messages:
+            case.condition(STRONG).laplace()
+        return any(CONFLICT in message for message in messages)
+
+    assert warned(1e4)
+    assert not warned(0.01)
+
+
+@pytest.mark.parametrize("name", ["ridge", "logistic", "poisson", "student_t"])
+def test_so_is_a_learned_precision_that_its_own_prior_holds_too_high(name):
+    def judge(precision):
+        posterior = with_terms(name, "z", precision=precision).condition(STRONG)
+        draws = posterior._problem.solver.laplace().draws
+        return posterior._problem.prior_warnings(posterior.from_draws(draws)._solution)
+
+    assert CONFLICT in "".join(judge(dist.Gamma(1e3, 0.1)))
+    assert not judge(dist.Gamma(1.0, 1.0))
+
+
+@pytest.mark.parametrize("name", ["ridge", "logistic", "poisson", "student_t"])
+def test_so_is_a_default_prior_that_was_scaled_to_rows_in_other_units(name):
+    first = with_terms(name, "z").condition(STRONG.assign(z=1e3 * np.roll(STRONG.z, 1)))
+    first.optimize()
+    with pytest.warns(bl.DiagnosticWarning, match=CONFLICT):
+        first.model.condition(data=STRONG).optimize()
 
 
 @pytest.mark.parametrize("argument", ["prior", pytest.param("intercept", marks=pytest.mark.slow)])
@@ -183,6 +229,44 @@ def test_a_paths_leave_one_out_error_is_that_of_refits(likelihood, formula):
         )
         losses.append(fit.risk(table[row : row + 1], loss=loss).mean)
     assert path.loo_error[1] == pytest.approx(np.mean(losses), rel=0.05)
+
+
+def test_a_lassos_is_that_of_least_squares_leverages_on_the_columns_that_it_keeps():
+    model = bl.Regression(bl.likelihoods.Gaussian(1.0), prior=dist.Laplace(0, 0.05))
+    path = bl.regularization_path(model.condition("real ~ x + exposure + share", ROWS), [1.0])
+    X, is_kept = ROWS[["x", "exposure", "share"]].to_numpy(), path.coef[0] != 0
+    assert 0 < is_kept.sum() < 3
+    kept = np.column_stack([X[:, is_kept], np.ones(len(X))])
+    leverages = np.sum(np.linalg.qr(kept)[0] ** 2, axis=1)
+    residuals = ROWS.real - X @ path.coef[0] - path.intercept[0]
+    assert path.loo_error[0] == pytest.approx(np.mean((residuals / (1 - leverages)) ** 2), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "prior"), [("softmax", dist.Normal(0, 0.5)), ("poisson", dist.Laplace(0, 0.1))]
+)
+@pytest.mark.filterwarnings("ignore::bayeslin.DiagnosticWarning")
+def test_groups_that_hardly_vary_leave_a_path_as_it_was(name, prior):
+    priors, tiny = {"prior": prior} | NORMAL, dist.LogNormal(np.log(1e-4), 0.1)
+    plain = with_terms(name, "z + exposure", **priors)
+    grouped = with_terms(name, "z + exposure + (1 | site)", **priors, group_sd=tiny)
+    found, expected = (
+        bl.regularization_path(one.condition(), [0.1, 9]) for one in (grouped, plain)
+    )
+    for figure in ("coef", "sd", "loo_error"):
+        assert_allclose(getattr(found, figure), getattr(expected, figure), 1e-4, 1e-6)
+
+
+@pytest.mark.parametrize(
+    "formula", ["real ~ z + side + (1 | site)", ["real ~ z + side", "sigma ~ z"]]
+)
+def test_ard_prunes_a_column_that_says_nothing_whatever_else_the_model_has(formula):
+    rows = pd.concat([STRONG.assign(side=-1), STRONG.assign(side=1)])
+    model = bl.Regression("gaussian", prior=bl.priors.ARD())
+    found = bl.empirical_bayes(model.condition(formula, rows))
+    slope = found.posterior.optimize().map["coef"][0]
+    # For a coefficient that the rows pin down, the best variance is its square.
+    assert_allclose(found.precision, [slope**-2, np.inf], 0.01)
 
 
 @pytest.mark.slow

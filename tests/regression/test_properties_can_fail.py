@@ -2,6 +2,7 @@
 
 import inspect
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,15 +12,16 @@ from regression import test_shortcuts as shortcuts
 from bayeslin.data.layout import Rows
 from bayeslin.data.problem import TableProblem
 from bayeslin.models.regression import new_levels, predict
-from bayeslin.models.regression.checks import collinear, prior
+from bayeslin.models.regression.checks import collinear, conflict, prior
 from bayeslin.models.regression.gaussian.summary import RowSummary
 from bayeslin.models.regression.likelihoods.poisson import Poisson
 from bayeslin.models.regression.priors.hyperparameters import Hyperprior
 from bayeslin.models.regression.sampling.logit import LogitSampler
-from bayeslin.models.regression.solve import energy, path, solver
+from bayeslin.models.regression.solve import energy, leave_one_out, path, solver
 from bayeslin.models.regression.solve.rotated import space
 from bayeslin.models.regression.solve.rows import LogitTerms
 from bayeslin.models.source import Source
+from bayeslin.results import program_check
 
 
 def then(owner, name, change):
@@ -31,6 +33,10 @@ def then(owner, name, change):
 def with_other_prior(problem):
     gaussian = replace(problem.prior.gaussian, scale=problem.prior.gaussian.scale / 2)
     return replace(problem, prior=replace(problem.prior, gaussian=gaussian))
+
+
+def name_of(test):
+    return getattr(test, "func", test).__name__
 
 
 def never(*_):
@@ -132,16 +138,44 @@ FAULTS = [
         "logistic",
         then(path, "best_precision", lambda found: (2 * found[0], found[1])),
     ),
+    (
+        properties.test_a_corrupted_program_fails_the_comparison,
+        "gamma",
+        (program_check._Expected, "is_within_rounding", lambda *_: True),
+    ),
+    (
+        properties.test_so_is_a_learned_precision_that_its_own_prior_holds_too_high,
+        "poisson",
+        (conflict, "at_learned_precision", never),
+    ),
+    (
+        properties.test_so_is_a_default_prior_that_was_scaled_to_rows_in_other_units,
+        "poisson",
+        (conflict, "of_weights", never),
+    ),
+    (
+        partial(properties.test_so_is_too_much_shrinkage_with_groups_or_without, terms="z"),
+        "ordinal",
+        (conflict, "WIDER", 1.0),
+    ),
+    (
+        partial(
+            properties.test_a_paths_leave_one_out_error_is_that_of_refits, formula="count ~ x + g"
+        ),
+        "poisson",
+        (leave_one_out, "left_out", lambda _, predictors, *rest: predictors),
+    ),
 ]
 
 
 @pytest.mark.filterwarnings("ignore::bayeslin.DiagnosticWarning")
-@pytest.mark.parametrize(("test", "name", "fault"), FAULTS, ids=[one[0].__name__ for one in FAULTS])
+@pytest.mark.parametrize(("test", "name", "fault"), FAULTS, ids=[name_of(one[0]) for one in FAULTS])
 def test_a_property_fails_on_a_broken_model(test, name, fault, monkeypatch, request):
     shortcuts.typical_point(name)  # it is kept, and must be found before the fault
-    fixtures = map(request.getfixturevalue, list(inspect.signature(test).parameters)[1:])
+    _, *wanted = inspect.signature(test).parameters.values()
+    fixtures = [request.getfixturevalue(one.name) for one in wanted if one.default is one.empty]
     monkeypatch.setattr(*fault)
-    if "compiles" in test.__name__:
+    if "compiles" in name_of(test):
         request.getfixturevalue("fresh_compilations")
     with pytest.raises((AssertionError, pytest.fail.Exception)):
         test(name, *fixtures)

@@ -27,9 +27,11 @@ class RegressionLaplace(Laplace):
     @classmethod
     def of(cls, density: RegressionDensity, near: Parameters | None) -> Self:
         """Of several modes, it takes the one that is `near` these values."""
-        found = gaussian_at_mode(RegressionObjective(density, jacobian=True), near)
+        tops = density.modes.found if density.may_have_several_modes else ()
+        starts = tops[0].gaussian.centre[None] if len(tops) == 1 else None
+        found = gaussian_at_mode(RegressionObjective(density, jacobian=True, starts=starts), near)
         # The MAP has no Jacobian. If there is one mode, it is a few steps from that centre.
-        starts = None if density.may_have_several_modes else found.centre[None]
+        starts = None if len(tops) > 1 else found.centre[None]
         try:
             search = minimise_near(RegressionObjective(density, starts=starts), near)
             mode = row_of(density.parameters(search.vectors[-1:]), 0) if search.converged else None
