@@ -4,6 +4,7 @@ A built-in model is solved through shortcuts: sufficient statistics, and hand-wr
 This check runs the generative program itself, on the rows, at a few of the points that the
 methods reached. Its log density there must be the one that each method worked with. A method that
 integrates the group effects out has no such figure, but its effects must be at the program's mode.
+A few runs need no compilation, since `Traced` makes them in NumPy.
 """
 
 import copy
@@ -64,7 +65,9 @@ def program_has_this_density(fits: dict[str, Fit]) -> Check:
         if joint and not fault:
             fault = _fault_in_joint(joint, expected, own)
     checked = sum(len(claimed) for _, claimed in claims.values() if claimed is not None)
-    checked = point_count(points) if problem.has_closed_form else checked
+    # These keep no density of their own, but share their statistics or their terms with one above.
+    if problem.has_closed_form or (joint and not problem.mode_is_joint):
+        checked = point_count(points)
     for title, mode in _modes_with_effects(fits).items():
         fault, checked = fault or _fault_in_effects(problem, expected, title, mode), checked + 1
     if fault:

@@ -85,14 +85,19 @@ def test_a_file_keeps_the_model_with_its_rows_or_without(name, tmp_path):
     assert_same_parameters(twice.map, expected.map, 1e-5, 1e-7)
 
 
-@each_model(*IN_NUMPY, "groups", among=[name for name in USUAL if name not in ("lasso", "curve")])
+# At their MAP these two have an sd of 0, and no density. Their draws are from the program itself.
+ON_A_BOUND = ["gaussian process", "sigma, any terms"]
+
+
+@each_model(*IN_NUMPY, "groups", among=[name for name in USUAL if name not in ON_A_BOUND])
 @pytest.mark.filterwarnings("ignore::bayeslin.DiagnosticWarning")
 def test_a_corrupted_program_fails_the_comparison(name, monkeypatch):
     def shifted(terms, likelihood, rows, y):
         program.regression(terms, likelihood, replace(rows, X=1.01 * rows.X), y)
 
-    fit = MODELS[name].condition().optimize()
-    assert program_has_this_density({"optimised": fit}).passed
+    posterior = MODELS[name].condition()
+    fit = posterior.laplace() if posterior._problem.prior.effects else posterior.optimize()
+    assert program_has_this_density({"fit": fit}).passed
     monkeypatch.setattr("bayeslin.models.regression.problem.regression", shifted)
     assert bl.compare(fit).agrees is False
 
