@@ -1,4 +1,4 @@
-"""Simulation-based calibration of NUTS under each likelihood, with added zeros and with bounds.
+"""Simulation-based calibration of NUTS for each likelihood, and with zeros, bounds or a curve.
 
     python examples/benchmarks/calibration.py [SIMULATIONS]
 
@@ -40,6 +40,7 @@ MODELS = [
     (likelihoods.Hurdle(likelihoods.Gamma(NEAR_5)), "count ~ x"),
     (likelihoods.Gaussian(NEAR_1), "censored(count, lower=0) ~ x"),
     ("poisson", "truncated(I(count + 1), lower=1) ~ x"),
+    (likelihoods.Gaussian(NEAR_1), "amount ~ gp(x)"),
 ]
 
 

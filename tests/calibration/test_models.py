@@ -1,4 +1,4 @@
-"""Every model and family is calibrated by its exact draws, and each kind of sampler by NUTS.
+"""Each kind of exact posterior is calibrated by its draws, and each kind of sampler by NUTS.
 
 For the other families, `naive_bayes/test_families.py` holds NUTS to the exact posterior.
 """
@@ -33,22 +33,19 @@ POSTERIORS = {
     "ridge, conjugate": ridge(penalty=1.0, variance=dist.InverseGamma(3.0, 2.0), intercept=None),
     "ridge, learned precision": ridge(**LEARNED),
     "logistic": lambda: bl.LogisticRegression().condition(X[:, :1], LABELS),
-    "binomial": bioassay,
     "gaussian": bayes(families.Gaussian(), X),
-    "gaussian, shared": bayes(families.Gaussian(shared_variance=True), X),
     "bernoulli": bayes(families.Bernoulli(), COUNTS > 1),
     "categorical": bayes(families.Categorical(), WORDS),
-    "multinomial": bayes(families.Multinomial(), COUNTS),
     "poisson": bayes(families.Poisson(), COUNTS),
-    "exponential": bayes(families.Exponential(), np.abs(X)),
     "multivariate": bayes(families.MultivariateGaussian(), X),
-    "multivariate, shared": bayes(families.MultivariateGaussian(shared_covariance=True), X),
 }
 ONLY_NUTS = {
+    "binomial": bioassay,
+    "multinomial": bayes(families.Multinomial(), COUNTS),
     "softmax": lambda: bl.LogisticRegression().condition(*labelled(20, 2, 3)),
     "logistic, learned precision": lambda: bl.LogisticRegression(**LEARNED).condition(X, LABELS),
 }
-BY_NUTS_TOO = ["ridge", "ridge, learned precision", "logistic", "binomial", "multinomial"]
+BY_NUTS_TOO = ["ridge", "ridge, learned precision", "logistic"]
 QUICK = {"ridge, known sigma"}
 
 

@@ -19,7 +19,16 @@ def sampling(monkeypatch):
 
 @pytest.mark.slow
 def test_the_sampling_benchmark_checks_every_call_against_a_peer(tmp_path):
-    options = ["--workloads", "cancer", "--peers", "numpyro", "--seeds", "1", "--csv", "table.csv"]
+    options = [
+        "--workloads",
+        "diabetes",
+        "--peers",
+        "numpyro",
+        "--seeds",
+        "1",
+        "--csv",
+        "table.csv",
+    ]
     subprocess.run([sys.executable, BENCHMARKS / "sampling.py", *options], cwd=tmp_path, check=True)
     table = pd.read_csv(tmp_path / "table.csv")
     assert list(table["sampler"]) == ["bayeslin", "bayeslin, warm cache", "numpyro"]

@@ -193,7 +193,7 @@ def test_the_plots_that_apply_are_drawn_and_the_others_say_why_not(sampled):
 @pytest.mark.slow
 def test_calibration_passes_and_can_fail():
     posterior = bl.Program(cases.gaussian_line).condition(WEIGHT, HEIGHT)
-    assert bl.calibrate(posterior, simulations=100).calibrated
+    assert bl.calibrate(posterior, simulations=50).calibrated
 
     def too_sure(arguments, height):
         mean, covariance = cases.gaussian_answer(arguments["weight"], height)

@@ -53,6 +53,7 @@ def test_batches_in_any_order_equal_one_fit_under_the_frozen_prior(name):
 
 
 @each_model(*IN_NUMPY, among=WITH_X)
+@pytest.mark.filterwarnings("ignore:This is a singular fit")
 def test_units_and_the_order_of_the_rows_and_columns_do_not_matter(name):
     case, other = MODELS[name], ROWS.assign(x=ROWS.x + 100 if name == "curve" else 1e3 * ROWS.x)
     swapped = (
@@ -63,7 +64,7 @@ def test_units_and_the_order_of_the_rows_and_columns_do_not_matter(name):
     found = swapped.condition(other[::-1]).optimize().predict_draws(other, of="link")
     expected = case.condition().optimize().predict_draws(ROWS, of="link")
     # With effects integrated out, the search rests on differences of the rows' scores.
-    is_rough = name in ("curve", "groups", "sigma, any terms")
+    is_rough = name in ("curve", "groups", "slopes by group", "sigma, any terms")
     assert_allclose(found, expected, *[1e-3 if is_rough else 1e-6] * 2)
 
 

@@ -15,7 +15,9 @@ import bayeslin as bl
 from bayeslin import likelihoods
 
 pytestmark = pytest.mark.slow
-BUILT_IN = [name for name in CASES if name != "own"]
+# test_shortcuts.py holds each one's density to its program. So one test of its draws is enough.
+AGAINST_STOCK = ["student_t", "probit", "poisson", "gamma"]
+CALIBRATED = [name for name in CASES if name not in ("own", *AGAINST_STOCK)]
 X = np.column_stack([TABLE.x, TABLE.g == "b", TABLE.g == "c"])
 
 
@@ -64,7 +66,7 @@ def moments_and_errors(draws, centre):
     return terms.mean(axis=(0, 1)), variances
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", AGAINST_STOCK)
 def test_moments_match_stock_numpyro(name):
     fit = posterior_of(name).sample()
     y = TABLE[CASES[name][1]].to_numpy() * 1
@@ -91,7 +93,7 @@ WITH_MODERATE_PRIORS = {
 }
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", CALIBRATED)
 def test_nuts_is_calibrated(name):
     likelihood, response = CASES[name]
     intercept = "auto" if name == "ordinal" else dist.Normal(0.0, 0.5)

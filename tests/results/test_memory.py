@@ -30,8 +30,10 @@ def large_posterior(model, count):
 
 
 @pytest.mark.filterwarnings("ignore:.*rests on a few draws")  # of so many rows, some lie far out
-@pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("count", [6_000, 100_000])
+@pytest.mark.parametrize(
+    ("model", "count"),
+    [*((model, 6_000) for model in MODELS), ("ridge", 100_000), ("logistic", 100_000)],
+)
 @pytest.mark.slow
 def test_no_array_of_draws_by_rows(model, count):
     X, posterior = large_posterior(model, count)

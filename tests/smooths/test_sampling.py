@@ -9,7 +9,7 @@ from groups.tables import CLASSIC
 from jax import enable_x64, random
 from jax import numpy as jnp
 from numpyro.infer import MCMC, NUTS
-from smooths.tables import BOTH, PROCESS, SPLINE, TABLE, divergences, solved
+from smooths.tables import BOTH, SPLINE, TABLE, divergences, solved
 from smooths.test_conditional import MODELS, posterior_of
 
 import bayeslin as bl
@@ -151,7 +151,7 @@ def test_a_process_for_counts_matches_the_dense_one_written_by_hand():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("formula", [SPLINE, PROCESS])
-def test_calibration_passes(formula):
-    posterior = bl.RidgeRegression().condition(formula, TABLE[:40])
+def test_calibration_passes():
+    """That of gp(x), which compiles at each simulation, is in benchmarks/calibration.py."""
+    posterior = bl.RidgeRegression().condition(SPLINE, TABLE[:40])
     assert bl.calibrate(posterior, simulations=20).calibrated
