@@ -43,11 +43,9 @@ def at_learned_precision(solver: Any, solution: Solution) -> Any:
         return None
     precision = float(mode["precision"])
     # A joint mode may collapse however well the prior suits the data, and has a note of its own.
-    return (
-        None
-        if checks.collapse(solver.curvatures(mode), precision)
-        else solver.at_precision(precision)
-    )
+    if checks.collapse(solver.curvatures(mode), precision):
+        return None
+    return solver.at_precision(precision)
 
 
 def of_weights(solver: Any, near: Parameters | None = None) -> str | None:
@@ -132,10 +130,8 @@ def _refitted(
             if is_plain:
                 # Newton's first step then foresees the gain, g' H^-1 g. That needs no maximum, of
                 # which separated classes have none. A scale would swell, and hide the gain from it.
-                hessian = (
-                    other.rough_hessian(start) if other.prefers_lbfgs else other.hessian(start)
-                )
-                return fitted, fitted, Curvature(hessian).distance(gradient) ** 2
+                hessian = other.rough_hessian if other.prefers_lbfgs else other.hessian
+                return fitted, fitted, Curvature(hessian(start)).distance(gradient) ** 2
             best, lowest = _mode(other, [start, *other.starts])
             return fitted, best, 2 * max(energy - lowest, 0.0)
     except BayeslinError:

@@ -138,9 +138,8 @@ class PriorEnergy:
         if len(gaps):  # the slope of an exponential is its own bend too
             bends[self.cuts[1:]] = self.value_and_gradient(vector, 0.0, added)[1][self.cuts[1:]]
         for scale, at in self.scales:
-            bends[at] = -derivatives(partial(scale.log_density, jacobian=jacobian), vector[at])[2][
-                0
-            ]
+            log_density = partial(scale.log_density, jacobian=jacobian)
+            bends[at] = -derivatives(log_density, vector[at])[2].item()
         return product + bends * directions
 
 

@@ -194,7 +194,9 @@ class LinearObjective(Objective):
         point = self.hyper.point(float(start.get("sigma", 1)), float(start.get("precision", 1)))
         return np.concatenate([theta, point])
 
-    vector_near = vector
+    def vector_near(self, values: Parameters) -> Array:
+        """Every value is in range here, so this is `vector`."""
+        return self.vector(values)
 
     def best_hyper(self, theta: Array, point: Array) -> tuple[Array, float, Array, Array]:
         """Their mode given theta; there, the value, the gradient in theta and the factors."""
