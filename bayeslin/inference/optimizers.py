@@ -293,7 +293,7 @@ def largest_eigenvalue(multiply: Callable[[Array], Array], size: int) -> float:
     from scipy.sparse.linalg import LinearOperator, eigsh
 
     start = np.random.default_rng(0).standard_normal(size)
-    stretch = float(np.linalg.norm(multiply(start)) / max(np.linalg.norm(start), 1e-300))
+    stretch = float(np.linalg.norm(multiply(start))) / max(float(np.linalg.norm(start)), 1e-300)
     if size < 2 or not stretch > 0:  # ARPACK takes neither one number nor a matrix of zeros
         return max(stretch, 1e-300)
     operator = LinearOperator((size, size), lambda x: multiply(x.ravel()) / stretch, dtype=float)

@@ -154,6 +154,9 @@ def test_group_effects_are_held_to_the_program_with_no_sampler(monkeypatch):
 
     assert comparison().agrees
     monkeypatch.setattr(GroupTerm, "predictor", lambda *_: 0.0)
+    assert "hand-written log density differs" in failures(comparison())
+    # The test of the effects finds it too, by itself.
+    monkeypatch.setattr("bayeslin.results.program_check._fault_in_joint", lambda *_: "")
     assert "effects are not at the mode" in failures(comparison())
 
 

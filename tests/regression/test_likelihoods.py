@@ -64,6 +64,15 @@ def test_quantiles_invert_the_mixtures_cdf(name):
             assert_allclose(cdf(y).mean(axis=0), level, atol=1e-7)
 
 
+@pytest.mark.parametrize("name", ["poisson", "negative_binomial", "gamma"])
+def test_a_quantile_past_the_largest_number_is_infinite(name):
+    problem = posterior_of(name)._problem
+    points = some_points(problem)
+    points["intercept"] += 2_000
+    found = problem.predictive(points).quantiles(problem.rows[:2], np.array([0.05, 0.95]), "y")
+    assert np.all(found == np.inf)
+
+
 def test_the_default_cutpoints_are_sorted_gaussians_about_the_line():
     problem = posterior_of("ordinal")._problem
     point, sd = row_of(some_points(problem), 0), problem.prior.cutpoints.written.scale

@@ -20,6 +20,7 @@ MOST_COMPONENTS = 1_000  # of a mixture whose cdf is inverted, unless it is plai
 SIMULATED = 250_000  # draws of y, over all the rows, from which rough quantiles are read
 FEWEST_SIMULATED, MOST_SIMULATED = 200, 8_000  # for each row
 JUST_BELOW = -np.finfo(float).smallest_subnormal
+LARGEST = 1e300  # a quantile past this is given as infinite, since the cdf itself overflows there
 
 
 @dataclass(frozen=True)
@@ -118,10 +119,15 @@ class NumberMixture(Mixture):
         count = int(np.clip(SIMULATED // max(len(rows), 1), FEWEST_SIMULATED, MOST_SIMULATED))
         points = self._spaced(count)
         points = row_of(points, np.resize(np.arange(point_count(points)), count))
-        with np.errstate(all="ignore"):
-            own = predict.arguments(self.prior, points, rows)
-            y = self.prior.likelihood.family._draw(np.random.default_rng(0), **own)
-        return np.quantile(y.astype(float), levels, axis=0, method="inverted_cdf").T
+        rng = np.random.default_rng(0)
+
+        def block(some: Rows) -> Array:
+            with np.errstate(all="ignore"):
+                own = predict.arguments(self.prior, points, some)
+                y = self.prior.likelihood.family._draw(rng, **own)
+            return np.quantile(y.astype(float), levels, axis=0, method="inverted_cdf").T
+
+        return np.concatenate([block(rows[some]) for some in blocks(len(rows), count)])
 
     def quantiles_of(self, by_point: Array, levels: Array | float) -> Array:
         if self.weights is None:
@@ -196,10 +202,12 @@ def _root(excess: Callable, low: Array, high: Array, rows: Array, is_whole: bool
 
     if not len(rows):
         return low
+    low, high = np.clip(np.nan_to_num([low, high]), -LARGEST, LARGEST)  # a draw may have overflowed
     low = low - 0.5 if is_whole else low
     high = np.maximum(high, low + 1e-6 * np.abs(low) + 1e-300)
     wide = elementwise.bracket_root(excess, low, high, args=(rows,), factor=4)
     tolerances = {"xatol": 0.99, "fatol": 0} if is_whole else {"xatol": 0, "fatol": 1e-11}
     found = elementwise.find_root(excess, wide.bracket, args=(rows,), tolerances=tolerances)
     y = np.floor(np.maximum(*found.bracket)) if is_whole else found.x
-    return np.where(wide.success, y, np.where(wide.f_bracket[1] < 0, np.inf, -np.inf))
+    is_beyond = (wide.f_bracket[1] < 0) | (wide.bracket[0] >= LARGEST)
+    return np.where(is_beyond, np.inf, np.where(wide.success, y, -np.inf))

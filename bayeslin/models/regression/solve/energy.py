@@ -45,7 +45,8 @@ class PriorEnergy:
             )
 
         # The precision is a power of one scale, unless it is known.
-        self.precision_from, self.known_log_precision = None, 0.0
+        self.precision_from: Any = None  # that scale, the power, and its place in the vector
+        self.known_log_precision = 0.0
         hyper, known = prior.gaussian.hyper, prior.likelihood.known
         if prior.learns_precision:
             self.precision_from = hyper.learned, 1, at("precision")
@@ -72,7 +73,7 @@ class PriorEnergy:
         return slopes
 
     def _log_precision(self, coordinates: Array) -> Array:
-        scale, power, _ = self.precision_from  # type: ignore[misc]
+        scale, power, _ = self.precision_from
         return power * np.log(scale.value(coordinates[..., 0]))
 
     def _precisions(self, vectors: Array) -> tuple[Array, Array]:
