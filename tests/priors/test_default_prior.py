@@ -154,3 +154,10 @@ def test_a_labelled_covariance_is_never_taken_by_position():
 def test_rows_that_agree_by_chance_leave_a_known_noise_its_error(noise):
     fit = bl.RidgeRegression(**noise).condition("y ~ 1", {"y": [5.01, 5.0, 5.02]}).exact()
     assert 0.9 < fit.sd["intercept"] / (2 / 3**0.5) < 1
+
+
+def test_rows_that_agree_by_chance_do_not_rule_out_a_difference_between_groups():
+    """Each group's mean has an error of 1.4, so these rows allow the groups an sd of 1."""
+    rows = {"y": [5.01, 5.0, 5.02, 5.0, 5.01, 5.03], "g": list("aabbcc")}
+    fit = bl.RidgeRegression(sigma=2.0).condition("y ~ 1 + (1 | g)", rows).exact()
+    assert fit["sd_g"].cdf(1.0) < 0.95

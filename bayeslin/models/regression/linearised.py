@@ -40,9 +40,21 @@ def spread_of(rows: Rows, family: Likelihood) -> Spread:
         centre, unit = _before_censoring(centre, unit, rows, shares)
     elif family.link == "log" and np.any(shares * rows.y > 0):
         centre = special.logsumexp(-offset, b=shares * rows.y)  # log(mean(y / exp(offset)))
-    # A few studies may agree by chance, and the predictor is no better known for that.
-    least = 0.0 if rows.se is None else rows.se[shares > 0].min()
-    return Spread(mean, usable_sd(sd), float(centre), float(max(usable_sd(unit), least)))
+    unit = max(usable_sd(unit), least_unit(rows, family))
+    return Spread(mean, usable_sd(sd), float(centre), float(unit))
+
+
+def least_unit(rows: Rows, family: Likelihood) -> float:
+    """Under known noise a few y may agree by chance, and the predictor is no better known for that.
+
+    So s is at least the smallest `se`, and at least sigma / sqrt(n) if sigma is known.
+    """
+    counts = rows.weights_or_ones
+    least = 0.0 if rows.se is None else rows.se[counts > 0].min()
+    if family.link == "identity" and rows.y.any():  # a simulation has no y yet
+        sigma = ResolvedLikelihood.of(family, 1.0).known.get("sigma", 0.0)
+        least = max(least, sigma / np.sqrt(counts.sum()))
+    return float(least)
 
 
 def _before_censoring(mean: float, sd: float, rows: Rows, shares: Array) -> tuple[float, float]:

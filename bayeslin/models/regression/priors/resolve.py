@@ -16,7 +16,7 @@ from bayeslin.models.regression.likelihoods.bernoulli import Bernoulli
 from bayeslin.models.regression.likelihoods.categorical import Categorical
 from bayeslin.models.regression.likelihoods.ordinal import Ordinal
 from bayeslin.models.regression.likelihoods.resolved import ResolvedLikelihood
-from bayeslin.models.regression.linearised import information, spread_of, times_counted
+from bayeslin.models.regression.linearised import information, least_unit, spread_of, times_counted
 from bayeslin.models.regression.priors import labels
 from bayeslin.models.regression.priors.ard import ARD, ArdPrior
 from bayeslin.models.regression.priors.arguments import PriorArguments
@@ -59,7 +59,7 @@ def resolve(
         )
     prior, lengthscales = split_lengthscales(arguments.prior, layout)
     arguments = replace(arguments, prior=prior)
-    spread = _beside_known_noise(_spread(arguments, family, rows, summary), family, rows)
+    spread = _spread(arguments, family, rows, summary)
     fixed = _outside_brackets(arguments, family, layout, rows, spread)
     if not has_sds:
         return fixed
@@ -70,21 +70,13 @@ def resolve(
     return replace(fixed, factors=factors, smooths=smooths)
 
 
-def _beside_known_noise(spread: Spread, family: Likelihood, rows: Rows) -> Spread:
-    """A few y may agree by chance, but their mean still has the error sigma / sqrt(n)."""
-    sigma = ResolvedLikelihood.of(family, 1.0).known.get("sigma")
-    if sigma is None or family.link != "identity" or not rows.y.any():  # a simulation has no y yet
-        return spread
-    error = sigma / np.sqrt(rows.weights_or_ones.sum())
-    return spread._replace(response_sd=float(max(spread.response_sd, error)))
-
-
 def _spread(
     arguments: PriorArguments, family: Likelihood, rows: Rows, summary: RowSummary | None
 ) -> Spread:
     if summary is not None:
         mean, sd = summary.mean, usable_sd(summary.sd)
-        return Spread(mean[:-1], sd[:-1], float(mean[-1]), float(sd[-1]), summary)
+        unit = max(float(sd[-1]), least_unit(rows, family))
+        return Spread(mean[:-1], sd[:-1], float(mean[-1]), unit, summary)
     is_scaled = arguments.is_default or arguments.standardize or not arguments.is_plainly_gaussian
     if is_scaled or not isinstance(family, Bernoulli | Categorical):
         return spread_of(rows, family)
