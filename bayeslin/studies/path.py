@@ -214,7 +214,7 @@ class EmpiricalBayes:
     precision, sigma
         The values that maximise the evidence; `sigma` is None for logistic regression. The
         matching `penalty` is precision * sigma^2. For `ARD` there is a precision for each
-        coefficient, and `inf` prunes it to exactly 0.
+        column, which the classes of softmax share, and `inf` prunes it to exactly 0.
     log_evidence
         Its maximum.
     """

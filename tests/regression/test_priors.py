@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from program.cases import edited
 from regression.tables import TABLE, posterior_of
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import Lasso
 
@@ -108,6 +108,31 @@ def test_ard_prunes_where_the_evidence_is_highest():
     pruned = np.isinf(found.precision)
     assert pruned.any() and not pruned[:3].any()
     assert_array_equal(found.posterior.laplace().mean["coef"] == 0, pruned)
+
+
+def test_under_softmax_ard_finds_a_precision_for_each_column():
+    """Against Laplace's evidence written by hand, for the likelihood's curvature at the answer."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(150, 2))
+    y = np.argmax(x @ [[2.0, 0.0, -1.0], [0.0, 0.7, 0.0]] + rng.gumbel(size=(150, 3)), axis=1)
+    x, y = np.vstack([np.column_stack([x, [side] * 150]) for side in (-1, 1)]), np.tile(y, 2)
+    found = bl.empirical_bayes(
+        bl.LogisticRegression(prior=priors.ARD(), intercept=None).condition(x, y)
+    )
+    coef = found.posterior.optimize().map["coef"]
+    assert np.isinf(found.precision).tolist() == [False, False, True] and not coef[:, 2].any()
+
+    chances = special.softmax(x @ coef.T, axis=1)
+    H = sum(np.kron(np.diag(p) - np.outer(p, p), np.outer(row, row)) for p, row in zip(chances, x))
+    b = H @ coef.ravel() + ((np.eye(3)[y] - chances).T @ x).ravel()
+
+    def evidence(variances):
+        covariance = np.diag(np.tile(variances, 3))
+        spread = np.eye(9) + covariance @ H
+        return (b @ np.linalg.solve(spread, covariance @ b) - np.linalg.slogdet(spread)[1]) / 2
+
+    best = optimize.minimize(lambda v: -evidence(v), np.ones(3), bounds=[(0, 99)] * 3, tol=1e-14)
+    assert_allclose(1 / found.precision, best.x, rtol=1e-4)
 
 
 @pytest.mark.slow

@@ -4,6 +4,9 @@ Near the mode the likelihood is exp(b . w - w' H w / 2); for Gaussian noise, exa
 out all but one coefficient, and what is left is exp(q w - s w^2 / 2). The evidence is highest at
 
     precision = s^2 / (q^2 - s)   if q^2 > s,   and otherwise at infinity, which prunes it.
+
+Softmax has a coefficient for each class in a column. Only their differences matter, so they share
+one precision, and the column is pruned in every class or in none.
 """
 
 from dataclasses import replace
@@ -13,7 +16,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from bayeslin._common import Array
-from bayeslin.errors import ConvergenceError, UnavailableError
+from bayeslin.errors import ConvergenceError
 from bayeslin.models.regression import predict
 from bayeslin.models.regression.likelihoods.gaussian import Gaussian
 from bayeslin.models.regression.likelihoods.resolved import ResolvedLikelihood
@@ -23,14 +26,10 @@ from bayeslin.models.regression.solve.lasso import FLAT
 
 MOST_ROUNDS, SWEEPS = 500, 3
 SETTLED = 1e-7  # in posterior sds
+UNSEEN = 1e-12  # a curvature, beside the column's own, that is only rounding
 
 
 def best_precisions(solver: Any) -> tuple[Any, dict[str, Any]]:
-    if solver.prior.classes:
-        raise UnavailableError(
-            "Empirical Bayes for ARD prunes a column in every class or in none, and softmax has a "
-            "precision for each class. Use sample(), which averages over the precisions."
-        )
     solver.require_proper()
     unit, likelihood = solver.prior.coef.unit, solver.likelihood
     fits_sigma = isinstance(likelihood.family, Gaussian) and bool(likelihood.unknown)
@@ -63,16 +62,18 @@ def _search(solver: Any, fits_sigma: bool) -> tuple[Array, float]:
     vector, noise = density.level_guess(), density.at("sigma") if fits_sigma else []
     moving = np.setdiff1d(np.arange(density.size), noise)
     is_coef = density.site_of[moving] == "coef"
+    columns = np.flatnonzero(is_coef).reshape(-1, width).T  # each one's places, a class to a place
     precision = np.where(is_coef, np.inf, 0.0)
     for _ in range(MOST_ROUNDS):
         hessian = objective.hessian(vector)[np.ix_(moving, moving)]
         gradient = objective.value_and_gradient(vector)[1][moving]
         scale = np.sqrt(np.abs(np.diag(hessian)) + 1e-300)  # the rest works in these units
+        scale[columns] = scale[columns].mean(axis=1, keepdims=True)
         values, axes = np.linalg.eigh(hessian / scale / scale[:, None])
         H = axes * np.abs(values) @ axes.T  # far from the mode, a curvature may have the wrong sign
         b, scaled = H @ (vector[moving] * scale) - gradient / scale, precision / scale**2
         for _ in range(SWEEPS):
-            _sweep(H, b, scaled, np.flatnonzero(is_coef))
+            _sweep(H, b, scaled, columns)
         kept, covariance = _covariance(H, scaled)
         before, precision, step = precision, scaled * scale**2, np.zeros(density.size)
         step[moving[kept]] = covariance @ b[kept] / scale[kept]
@@ -91,7 +92,7 @@ def _search(solver: Any, fits_sigma: bool) -> tuple[Array, float]:
             "The search for the precisions with the highest evidence did not settle. With more "
             "columns than rows sigma may be falling to 0: give it a known value, or use sample()."
         )
-    return precision[is_coef], float(np.exp(vector[noise]).sum())
+    return precision[columns[:, 0]], float(np.exp(vector[noise]).sum())
 
 
 def _covariance(H: Array, precision: Array) -> tuple[Array, Array]:
@@ -99,22 +100,44 @@ def _covariance(H: Array, precision: Array) -> tuple[Array, Array]:
     return kept, np.linalg.inv(H[np.ix_(kept, kept)] + np.diag(precision[kept]))
 
 
-def _sweep(H: Array, b: Array, precision: Array, coefficients: Array) -> None:
-    """Update each precision in place, in order of how much its coefficient would explain."""
+def _sweep(H: Array, b: Array, precision: Array, columns: Array) -> None:
+    """Update each column's precision in place, in order of how much it would explain."""
     kept, covariance = _covariance(H, precision)
-    unexplained = np.abs(b - H[:, kept] @ (covariance @ b[kept]))
-    for j in coefficients[np.argsort(-unexplained[coefficients], kind="stable")]:
-        if np.isinf(precision[j]):
-            through = covariance @ H[kept, j]
-            s, q = H[j, j] - H[j, kept] @ through, b[j] - b[kept] @ through
+    unexplained = np.linalg.norm((b - H[:, kept] @ (covariance @ b[kept]))[columns], axis=1)
+    for at in columns[np.argsort(-unexplained, kind="stable")]:
+        now = precision[at[0]]
+        if np.isinf(now):
+            shared = H[np.ix_(at, kept)]
+            through = shared @ covariance
+            s, q = H[np.ix_(at, at)] - through @ shared.T, b[at] - through @ b[kept]
         else:
-            row = covariance[np.searchsorted(kept, j)]
-            variance = row[np.searchsorted(kept, j)]
-            s, q = 1 / variance - precision[j], row @ b[kept] / variance
-        best = s**2 / (q**2 - s) if s > 1e-12 and q**2 > s * (1 + 1e-8) else np.inf
-        if best != precision[j]:
-            precision[j] = best
+            among_kept = np.searchsorted(kept, at)
+            own = np.linalg.inv(covariance[np.ix_(among_kept, among_kept)])
+            s, q = own - now * np.eye(len(at)), own @ covariance[among_kept] @ b[kept]
+        if (best := _best_precision(s, q)) != now:
+            precision[at] = best
             kept, covariance = _covariance(H, precision)
+
+
+def _best_precision(s: Array, q: Array) -> float:
+    """For weights with the likelihood exp(q . w - w' s w / 2), and one prior variance v.
+
+    Along the axes of s they are independent, and twice the slope of the log evidence in v is
+
+        sum_k (q_k^2 - s_k - s_k^2 v) / (1 + s_k v)^2.
+    """
+    from scipy.optimize import brentq
+
+    s, axes = np.linalg.eigh(s)
+    s, q = s[s > UNSEEN], (q @ axes)[s > UNSEEN]
+    if q @ q <= s.sum() * (1 + 1e-8):
+        return np.inf
+
+    def slope(variance: float) -> float:
+        return np.sum((q**2 - s - s**2 * variance) / (1 + s * variance) ** 2)
+
+    beyond_every_peak = 2 * np.max((q**2 - s) / s**2)
+    return 1 / brentq(slope, 0.0, beyond_every_peak, xtol=1e-300, rtol=1e-14)
 
 
 def _safe(objective: Any, vector: Array, step: Array, kept: Array, precision: Array) -> Array:
