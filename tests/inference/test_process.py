@@ -66,7 +66,7 @@ def test_ctrl_c_stops_a_long_run_and_leaves_the_library_usable():
         tall = rng.standard_normal((20_000, 3))
         posterior = bl.LogisticRegression().condition(tall, rng.random(20_000) < 0.3)
         before = posterior.sample(600).draws["coef"]
-        threads = threading.active_count()
+        threads = set(threading.enumerate())
         for endless in (
             lambda: posterior.sample(3_000_000, progress=False),
             lambda: posterior.optimize("gradient_descent", step_size=1e-12, max_iter=10**9),
@@ -79,7 +79,10 @@ def test_ctrl_c_stops_a_long_run_and_leaves_the_library_usable():
                 timer.join()
             else:
                 raise AssertionError("not interrupted")
-            assert threading.active_count() == threads
+            # Ctrl-C may come while Python starts or joins a thread, which then ends by itself.
+            for thread in set(threading.enumerate()) - threads:
+                thread.join(60)
+            assert set(threading.enumerate()) == threads
         assert np.array_equal(posterior.sample(600).draws["coef"], before)
     """)
 

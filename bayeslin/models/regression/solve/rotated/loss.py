@@ -21,6 +21,7 @@ from bayeslin.models.regression.solve.rotated.space import WeightSpace
 from bayeslin.models.regression.solve.rows import row_terms
 
 MOST_ROWS = 16_384  # in a block, so that what is worked out for each row stays in the cache
+BLOCKS_WORTH_THREADS = 8  # for fewer, starting the threads takes longer than they save
 
 
 class RowLoss(Loss):
@@ -47,8 +48,14 @@ class RowLoss(Loss):
         return [self.log_likelihood(self.rows[at : at + height]) for at in range(0, count, height)]
 
     def value_and_gradient(self, theta: Array) -> tuple[float, Array]:
-        with single_threaded_blas(len(self.blocks) > 1):
-            parts = in_threads(lambda block: block.value_and_gradient(theta.ravel()), self.blocks)
+        def of_block(block: LogLikelihood) -> tuple[Array, Array]:
+            return block.value_and_gradient(theta.ravel())
+
+        if len(self.blocks) < BLOCKS_WORTH_THREADS:
+            parts = [of_block(block) for block in self.blocks]
+        else:
+            with single_threaded_blas():
+                parts = in_threads(of_block, self.blocks)
         values, gradients = zip(*parts)
         return -float(sum(values)), -np.sum(gradients, axis=0).reshape(theta.shape)
 
