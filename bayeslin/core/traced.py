@@ -106,14 +106,19 @@ class Traced:
 
     @float64
     def at_each(self, *arguments: Any, batch: int = LARGEST_BATCH) -> Any:
-        """The function at each row of the arguments, in batches that are padded to one size."""
+        """The function at each row of the arguments. A few rows need no compilation."""
         count, steps = len(jax.tree.leaves(arguments)[0]), len(self.structure.graph.steps)
         is_quick = count * (steps + 10) <= FEW_STEPS and count * self.work <= LITTLE_WORK
         if count and is_quick and self.structure.operations <= IN_NUMPY.keys() | {"cond"}:
             # A branch may hold any operation. SciPy refuses a singular matrix, where JAX gives NaN.
             with suppress(NotImplementedError, np.linalg.LinAlgError):
                 return self._uncompiled(arguments)
+        return self.compiled_at_each(*arguments, batch=batch)
 
+    @float64
+    def compiled_at_each(self, *arguments: Any, batch: int = LARGEST_BATCH) -> Any:
+        """For a caller that will ask many times. The rows go in batches, padded to one size."""
+        count = len(jax.tree.leaves(arguments)[0])
         batch = int(np.clip(BLOCK_VALUES // self.largest, 1, batch))
         results: Any = None
         for start in range(0, count, batch):

@@ -217,7 +217,7 @@ class ProgramDensity:
 
     def log_density(self, vectors: Array) -> Array:
         """Where the program gives NaN there is no density, as for a sampler."""
-        return np.fmax(-self.density.plain_energy.at_each(vectors, batch=1024), -np.inf)
+        return np.fmax(-self.density.plain_energy.compiled_at_each(vectors, batch=1024), -np.inf)
 
     def mode_from(self, near: Parameters) -> Parameters:
         """The MAP, sought from `near` and the usual starts or, if those fail, from `near` alone."""

@@ -57,7 +57,9 @@ class _LogDensity:
         if not shape:
             return float(self._at_one_point(self.traced, points))
         rows = {name: points[name].reshape(-1, *site.shape) for name, site in self.sites.items()}
-        return self.traced.at_each(rows).reshape(shape) if np.prod(shape) else np.empty(shape)
+        if not np.prod(shape):
+            return np.empty(shape)
+        return self.traced.compiled_at_each(rows).reshape(shape)
 
     def _checked(self, values: Any) -> tuple[Parameters, tuple[int, ...]]:
         """Each site's values, and the axes that come before its own: those of the points."""

@@ -102,7 +102,7 @@ class LogJoint:
         return "cholesky" in self._traced.operations
 
     def __call__(self, points: Array) -> Evaluated:
-        (total, values), gradients = self._traced.at_each(*self._parts(points))
+        (total, values), gradients = self._traced.compiled_at_each(*self._parts(points))
         by_site = dict(zip(self.density.shapes, values))
         return Evaluated(np.fmax(total, -np.inf), np.hstack(gradients), by_site)
 
@@ -129,9 +129,8 @@ class LogJoint:
         groups = -(-each // SHARING)
         padded = np.pad(probes, [(0, 0), (0, groups * SHARING - each), (0, 0)])
         arguments = np.repeat(points, groups, axis=0), padded.reshape(count * groups, SHARING, -1)
-        return (
-            self._shared(tuple(names)).at_each(*arguments, batch=32).reshape(padded.shape)[:, :each]
-        )
+        gradients = self._shared(tuple(names)).compiled_at_each(*arguments, batch=32)
+        return gradients.reshape(padded.shape)[:, :each]
 
     @cached_property
     def _shared_traces(self) -> dict[tuple[str, ...], Traced]:
