@@ -213,7 +213,10 @@ def _matrix(
         if factor[1] == "lookup" and one.kind != "category" and uses[factor] == 1
     }
     others = [term for term in terms if term not in blocks]
-    blocks |= _encode(formula, others, factors, len(table.values))
+    if others == [INTERCEPT]:
+        blocks[INTERCEPT] = np.ones((len(table.values), 1)), ["Intercept"]
+    else:
+        blocks |= _encode(formula, others, factors, len(table.values))
     values = np.hstack([blocks[term][0] for term in terms], dtype=float)
     names = tuple(name for term in terms for name in blocks[term][1])
     rule = "The formula's transform is undefined there. Change it, or leave such rows out."

@@ -42,6 +42,14 @@ class InverseGaussian(WithConcentration):
         log, gap = namespace(y, concentration).log, y * bounded_exp(-predictor) - 1
         return (log(concentration) - 3 * log(y) - LOG_2PI - concentration / y * gap**2) / 2
 
+    def _scores(self, y: Array, predictor: Array, concentration: Array) -> dict[str, Array]:
+        rate = bounded_exp(-predictor)
+        gap = y * rate - 1
+        return {
+            "predictor": concentration * gap * rate,
+            "concentration": (1 / concentration - gap**2 / y) / 2,
+        }
+
     def _log_tails(self, x: Numeric, predictor: Numeric, concentration: Numeric) -> LogTails:
         """F = Phi(z) + exp(2 lambda / mu) Phi(-r (x / mu + 1)), with r^2 = lambda / x."""
         xp, rate = namespace(x, predictor, concentration), bounded_exp(-predictor)

@@ -25,9 +25,12 @@ def bounded_exp(x: Numeric) -> Numeric:
 
 
 def sigmoid(x: Array) -> Array:
-    """Several times as fast as SciPy's, which matters at a million rows."""
+    """1 / (1 + exp(-x)). In place it is several times as fast as SciPy's, at a million rows."""
+    values = np.asarray(np.negative(x, dtype=float))
     with np.errstate(over="ignore"):
-        return 1 / (1 + np.exp(-x))
+        np.exp(values, out=values)
+    values += 1
+    return np.reciprocal(values, out=values)
 
 
 def log_sigmoid(x: Numeric) -> Numeric:
