@@ -10,6 +10,7 @@ import jaxlib
 import numpy as np
 from jax import lax
 from numpyro.infer.hmc import hmc
+from numpyro.infer.util import ParamInfo
 
 from bayeslin._common import Numeric
 from bayeslin.core.runtime import compiled
@@ -61,8 +62,11 @@ def _advance(
         return lambda z: leapfrog.with_kick(plan.potential(z * tuning.moving, data), kick)
 
     start_nuts, nuts_path = hmc(potential_fn_gen=kicked_potential, algo="NUTS")
+    # NumPyro would work out the first energy itself, and so compile the potential a second time.
+    # Instead a new chain begins with transition -1, a step of length 0 from an infinite energy.
+    unknown = ParamInfo(chain.position, jnp.array(jnp.inf), jnp.zeros_like(chain.position))
     state = start_nuts(
-        chain.position,
+        unknown,
         plan.warmup,
         step_size=leapfrog.SEVEN_STEP_SIZE,
         target_accept_prob=tuning.target_accept,
@@ -76,15 +80,16 @@ def _advance(
 
     def transition(index: Numeric, carry: Any) -> Any:
         before, positions, stats = carry
-        adapt, warming_up = before.adapt_state, taken + index < plan.warmup
-        size, kick = adapt.step_size, 1.0
+        adapt, is_counted = before.adapt_state, index >= 0
+        warming_up = is_counted & (taken + index < plan.warmup)
+        size, kick = is_counted * adapt.step_size, 1.0
         if plan.near_normal:
             size = leapfrog.usable_step(size, tuning.longest_step, warming_up)
             kick = leapfrog.kick_factor(size)
         key, for_momentum = jax.random.split(before.rng_key)
         ready = before._replace(
             # The padding gets no momentum and feels no force, so it has no part in any path.
-            r=jax.random.normal(for_momentum, tuning.moving.shape) * tuning.moving,
+            r=is_counted * jax.random.normal(for_momentum, tuning.moving.shape) * tuning.moving,
             rng_key=key,
             adapt_state=adapt._replace(step_size=size),
             z_grad=kick * before.z_grad,
@@ -92,12 +97,15 @@ def _advance(
         after = nuts_path(ready, (kick,))
         adapt = jax.tree.map(partial(jnp.where, warming_up), after.adapt_state, adapt)
         after = after._replace(r=None, adapt_state=adapt, z_grad=after.z_grad / kick)
+        next_key = jnp.where(is_counted, after.rng_key, before.rng_key)
+        after = after._replace(i=taken + index + 1, rng_key=next_key)
         row = [-after.potential_energy, after.energy, after.accept_prob]
         row += [size, after.num_steps, after.diverging]
         return after, positions.at[index].set(after.z), stats.at[index].set(jnp.array(row))
 
     room = jnp.zeros((plan.capacity, chain.position.size)), jnp.zeros((plan.capacity, len(STATS)))
-    state, positions, stats = lax.fori_loop(0, count, transition, (state, *room))
+    first = jnp.where(taken > 0, 0, -1)  # what -1 writes in the last row is replaced, or unread
+    state, positions, stats = lax.fori_loop(first, count, transition, (state, *room))
     carried = jnp.concatenate([jnp.ravel(part).astype(float) for part in _carried(state)])
     return (state.z, jax.random.key_data(state.rng_key), carried), positions, stats
 

@@ -21,10 +21,10 @@ def log_gamma(z, data):
     return jnp.sum(shape * (jnp.exp(z / scale) - z / scale))
 
 
-def run(shape, scale, work, draws=4000, seed=0):
+def run(shape, scale, work, draws=4000, seed=0, **options):
     data = np.full(3, float(shape)), np.sqrt(shape) * np.ones(3) * scale
     target = Target(log_gamma, data, 3, None, work)
-    options = {"chains": 4, "warmup": 150, "target_accept": 0.8, "progress": False}
+    options |= {"chains": 4, "warmup": 150, "target_accept": 0.8, "progress": False}
     return nuts.run_chains(target, draws=draws, seed=seed, **options), data
 
 
@@ -48,6 +48,18 @@ def test_the_statistics_hold_the_true_density_whatever_the_kick():
     result, data = run(20, 1, COSTLY, draws=20)
     energies = jax.vmap(lambda z: log_gamma(z, data))(result.positions[0])
     assert_allclose(result.sample_stats["lp"][0], -energies, rtol=1e-13)
+
+
+@float64
+def test_the_first_transition_knows_the_energy_and_the_gradient_at_the_start():
+    """So steep a start throws the first step far off, and the chain must stay where it was."""
+    start = np.full((4, 3), 60.0)
+    result, data = run(20, 1, COSTLY, draws=1, start=start, keep_warmup=True, keep_gradients=True)
+    energy, gradient = jax.value_and_grad(log_gamma)(start[0], data)
+    assert_array_equal(result.positions[:, 0], start)
+    assert result.sample_stats["diverging"].all()
+    assert_allclose(result.sample_stats["lp"], -energy, rtol=1e-13)
+    assert_allclose(result.gradients[0, 0], gradient, rtol=1e-13)
 
 
 @pytest.mark.parametrize(("work", "steps"), [(CHEAP, 7), (COSTLY, 3)])
