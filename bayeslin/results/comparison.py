@@ -211,12 +211,16 @@ class Comparison:
             yield checks.chains_converged(f"{title} converged", fit)
 
     @cached_property
+    def _references(self) -> dict[str, fairness.Reference]:
+        return {key: fairness.Reference(fit) for key, fit in self.fits.items()}
+
+    @cached_property
     def _findings(self) -> tuple[str, list[str]]:
         mode, sd = self._best("MAP"), self._best("sd")
         if self._gaps is None or mode is None or sd is None:
             return "Cannot tell.", ["This needs a MAP, and a fit from exact() or sample()."]
         laplace = [self._figures["sd"][key] for key in self._of_kind(Approximation)]
-        point, full, labels = self.fits[mode[0]], self.fits[sd[0]], self._labels(sd[0])
+        point, full, labels = self.fits[mode[0]], self._references[sd[0]], self._labels(sd[0])
         return fairness.judge(point, full, labels, self._gaps, sd[1], laplace[:1])
 
     def _sections(self) -> list[tuple[str, list[str]]]:
@@ -234,14 +238,14 @@ class Comparison:
     def _approximations(self) -> list[tuple[str, list[str]]]:
         """For each, what it gets wrong of the posterior."""
         trusted = [key for key in self._of_kind(Exact, Chains) if key in self._figures["sd"]]
+        full = self._references[trusted[0]] if self._same and trusted else None
         sections = []
-        for key in self._of_kind(Approximation) if self._same and trusted else ():
-            title = self._titles[key]
-            answer, finding = fairness.judge_predictions(
-                title, self.fits[key], self.fits[trusted[0]]
-            )
-            sections.append((f"Does {title} predict as the posterior does? {answer}", [finding]))
-        full = self.fits[trusted[0]] if self._same and trusted else None
+        for key in self._of_kind(Approximation):
+            if full:
+                title = self._titles[key]
+                answer, finding = fairness.judge_predictions(title, self.fits[key], full)
+                question = f"Does {title} predict as the posterior does?"
+                sections.append((f"{question} {answer}", [finding]))
         for key in self._of_kind(Variational):
             sections += understatement.sections(self._titles[key], self.fits[key], full)
         return sections

@@ -1,8 +1,8 @@
 """A comparison's later questions: what is lost by reporting the MAP, or an approximation?"""
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,8 +19,31 @@ FAIR_PROBABILITY = 0.05  # between two probabilities of a class
 MOST_ROWS = 500
 
 
+class _Predicted(NamedTuple):
+    probabilities: Array | None  # of each class; if there are classes, the rest are empty
+    means: Array = np.empty(0)
+    widths: Array = np.empty(0)  # of the 90% intervals
+
+
+class Reference:
+    """A fit that stands for the posterior. It predicts once, however many are held to it."""
+
+    def __init__(self, fit: Fit) -> None:
+        self.fit = fit
+
+    @cached_property
+    def rows(self) -> Any:
+        """Evenly spaced training rows, on which to compare predictions."""
+        every_row = self.fit._problem.rows
+        return every_row[:: max(math.ceil(len(every_row) / MOST_ROWS), 1)]
+
+    @cached_property
+    def predicted(self) -> _Predicted:
+        return _predicted(self.fit, self.rows)
+
+
 def judge(
-    point: Fit, full: Fit, labels: list[str], gaps: Array, sd: Array, laplace_sds: list[Array]
+    point: Fit, full: Reference, labels: list[str], gaps: Array, sd: Array, laplace_sds: list[Array]
 ) -> tuple[str, list[str]]:
     """The answer, and the findings behind it."""
     sizes = np.nan_to_num(np.abs(gaps), nan=np.inf)
@@ -36,39 +59,26 @@ def judge(
             f"Laplace's sds are {ratios.min():.2f} to {ratios.max():.2f} times the posterior's."
         )
     answer = f"Of the parameters, {'yes' if fair else 'no'}"
-    if not full._problem.has_rows:
+    if not full.fit._problem.has_rows:
         return f"{answer}.", [*findings, "Predictions were not compared: the rows were not kept."]
     try:
-        fair, finding = _predictions(point.at_map(), full, "the MAP's", "the posterior's")
+        fair, finding = _predictions(point.at_map(), full, "the MAP's")
     except BayeslinError as error:  # a program may have no one observed site to predict
         return f"{answer}.", [*findings, f"Predictions were not compared. {error}"]
     return f"{answer}. Of the predictions, {'yes' if fair else 'no'}.", [*findings, finding]
 
 
-def judge_predictions(title: str, approximation: Fit, full: Fit) -> tuple[str, str]:
+def judge_predictions(title: str, approximation: Fit, full: Reference) -> tuple[str, str]:
     """The answer and the finding. A Gaussian with the right sds may still predict poorly."""
-    if not full._problem.has_rows:
+    if not full.fit._problem.has_rows:
         return "Cannot tell.", "The rows were not kept."
     try:
-        fair, finding = _predictions(approximation, full, f"{title}'s", "the posterior's")
+        fair, finding = _predictions(approximation, full, f"{title}'s")
     except BayeslinError as error:
         return "Cannot tell.", str(error)
     if fair:
         return "Yes.", finding
-    return "No.", f"{finding} Predict from {full.method}()."
-
-
-def some_rows(fit: Fit) -> Any:
-    """Evenly spaced training rows, on which to compare predictions."""
-    every_row = fit._problem.rows
-    step = max(math.ceil(len(every_row) / MOST_ROWS), 1)
-    return every_row[::step]
-
-
-class _Predicted(NamedTuple):
-    probabilities: Array | None  # of each class; if there are classes, the rest are empty
-    means: Array = np.empty(0)
-    widths: Array = np.empty(0)  # of the 90% intervals
+    return "No.", f"{finding} Predict from {full.fit.method}()."
 
 
 def _predicted(fit: Fit, rows: Any) -> _Predicted:
@@ -79,12 +89,9 @@ def _predicted(fit: Fit, rows: Any) -> _Predicted:
     return _Predicted(None, predictive.mean(rows), np.diff(ends)[..., 0])
 
 
-def _predictions(rough: Fit, full: Fit, name: str, full_name: str) -> tuple[bool, str]:
-    rows = some_rows(full)
-    where = f"On {len(rows):,} training rows"
-    if full not in _OF_FULL_FITS:  # each of the other fits is held to it
-        _OF_FULL_FITS[full] = _predicted(full, rows)
-    ours, theirs = _predicted(rough, rows), _OF_FULL_FITS[full]
+def _predictions(rough: Fit, full: Reference, name: str) -> tuple[bool, str]:
+    where = f"On {len(full.rows):,} training rows"
+    theirs, ours = full.predicted, _predicted(rough, full.rows)
     if ours.probabilities is None or theirs.probabilities is None:
         varies = theirs.widths > 0  # a count may be all but certain
         moves, wide = np.abs(ours.means - theirs.means)[varies], theirs.widths[varies]
@@ -98,9 +105,6 @@ def _predictions(rough: Fit, full: Fit, name: str, full_name: str) -> tuple[bool
     a, b = ours.probabilities, theirs.probabilities
     gap, changed = float(np.abs(a - b).max()), int(np.sum(a.argmax(axis=-1) != b.argmax(axis=-1)))
     return gap <= FAIR_PROBABILITY, (
-        f"{where}, {name} and {full_name} probabilities differ by up to {gap:.3f}. "
+        f"{where}, {name} and the posterior's probabilities differ by up to {gap:.3f}. "
         f"The predicted class differs in {counted(changed, 'row')}."
     )
-
-
-_OF_FULL_FITS: WeakKeyDictionary[Fit, _Predicted] = WeakKeyDictionary()

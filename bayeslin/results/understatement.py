@@ -17,21 +17,21 @@ from bayeslin.results.fit import Fit
 NEGLIGIBLE = 0.02  # of the widest interval, as for a row of whose class a classifier is certain
 
 
-def sections(title: str, fit: Fit, full: Fit | None) -> list[tuple[str, list[str]]]:
-    """Each question with its answer, and the findings. `full` stands for the posterior."""
+def sections(title: str, fit: Fit, full: fairness.Reference | None) -> list[tuple[str, list[str]]]:
+    """Each question with its answer, and the findings."""
     question = f"Does the {title} fit understate the spread?"
     elbo, trust = cast(Variational, fit._solution).quality()
     stopped = [] if fit.converged else ["Its search did NOT converge."]
     if full is None:
         needs = "This needs a fit from exact() or sample()."
         return [(f"{question} Cannot tell.", [*stopped, needs, elbo, trust])]
-    answer, findings = _in_parameters(fit, full)
+    answer, findings = _in_parameters(fit, full.fit)
     verdict, of_y = fairness.judge_predictions(f"the {title} fit", fit, full)
     fair, of_mean = _in_the_mean(fit, full)
     if verdict == "Yes." and not fair:
         verdict = "Yes, but its intervals are off."
     return [
-        (f"{question} {answer}", [*stopped, *findings, elbo + _shortfall(fit, full), trust]),
+        (f"{question} {answer}", [*stopped, *findings, elbo + _shortfall(fit, full.fit), trust]),
         (f"Does the {title} fit predict as the posterior does? {verdict}", [of_y, *of_mean]),
     ]
 
@@ -70,13 +70,11 @@ def _shortfall(fit: Fit, full: Fit) -> str:
     return f" It is {divergence:.3f} below the log evidence: that is its KL divergence."
 
 
-def _in_the_mean(fit: Fit, full: Fit) -> tuple[bool, list[str]]:
+def _in_the_mean(fit: Fit, full: fairness.Reference) -> tuple[bool, list[str]]:
     """The noise in a new y hides much of the error, so look at the line's own intervals too."""
     try:
-        rows = fairness.some_rows(full)
-        ours, theirs = (
-            np.diff(prediction.interval(one, rows, 0.9, "mean")).ravel() for one in (fit, full)
-        )
+        ends = (prediction.interval(one, full.rows, 0.9, "mean") for one in (fit, full.fit))
+        ours, theirs = (np.diff(one).ravel() for one in ends)
     except BayeslinError:  # there are no rows, or no one thing to predict
         return True, []
     matters = theirs > NEGLIGIBLE * theirs.max()
@@ -85,7 +83,7 @@ def _in_the_mean(fit: Fit, full: Fit) -> tuple[bool, list[str]]:
     ratios = ours[matters] / theirs[matters]
     # Each ratio has Monte Carlo error, so the verdict does not hang on the most extreme.
     low, middle, high = np.quantile(ratios, [0.1, 0.5, 0.9])
-    what = "the expected y" if full.classes is None else "a probability"
+    what = "the expected y" if full.fit.classes is None else "a probability"
     return bool(1 / fairness.FAIR_SD_RATIO <= low <= high <= fairness.FAIR_SD_RATIO), [
         f"Its 90% intervals for {what} are {ratios.min():.2f} to {ratios.max():.2f} times as wide "
         f"as the posterior's, with a median of {middle:.2f}."

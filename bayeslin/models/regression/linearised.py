@@ -40,8 +40,8 @@ def spread_of(rows: Rows, family: Likelihood) -> Spread:
         centre, unit = _before_censoring(centre, unit, rows, shares)
     elif family.link == "log" and np.any(shares * rows.y > 0):
         centre = special.logsumexp(-offset, b=shares * rows.y)  # log(mean(y / exp(offset)))
-    unit = max(usable_sd(unit), least_unit(rows, family))
-    return Spread(mean, usable_sd(sd), float(centre), float(unit))
+    unit = max(float(usable_sd(unit)), least_unit(rows, family))
+    return Spread(mean, usable_sd(sd), float(centre), unit)
 
 
 def least_unit(rows: Rows, family: Likelihood) -> float:
