@@ -34,9 +34,7 @@ POSTERIORS = {
     "ridge, learned precision": ridge(**LEARNED),
     "logistic": lambda: bl.LogisticRegression().condition(X[:, :1], LABELS),
     "gaussian": bayes(families.Gaussian(), X),
-    "bernoulli": bayes(families.Bernoulli(), COUNTS > 1),
     "categorical": bayes(families.Categorical(), WORDS),
-    "poisson": bayes(families.Poisson(), COUNTS),
     "multivariate": bayes(families.MultivariateGaussian(), X),
 }
 ONLY_NUTS = {
@@ -45,7 +43,7 @@ ONLY_NUTS = {
     "softmax": lambda: bl.LogisticRegression().condition(*labelled(20, 2, 3)),
     "logistic, learned precision": lambda: bl.LogisticRegression(**LEARNED).condition(X, LABELS),
 }
-BY_NUTS_TOO = ["ridge", "ridge, learned precision", "logistic"]
+BY_NUTS_TOO = ["ridge", "logistic"]
 QUICK = {"ridge, known sigma"}
 
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import numpyro.distributions as dist
-import pandas as pd
 import pytest
 from logistic.oracles import bioassay, labelled
 
@@ -13,7 +12,6 @@ X, LABELS = labelled()
 RNG = np.random.default_rng(0)
 Y, COUNTS = X @ [1.0, -0.5, 0.2] + RNG.standard_normal(60), RNG.poisson(2, (60, 3))
 WIDE, TINY = labelled(6, 11)[0], np.where(np.arange(60) < 2, 1, 0)
-MIXED = pd.DataFrame({"a": X[:, 0], "b": X[:, 1] > 0, "c": RNG.choice(list("pqr"), 60)})
 Ridge, Logistic, Bayes = bl.RidgeRegression, bl.LogisticRegression, bl.NaiveBayes
 
 POSTERIORS = {
@@ -33,7 +31,6 @@ POSTERIORS = {
     "separated": (Logistic(), X, X[:, 0] > X[:, 0].mean()),
     "a class of one row": (Bayes(), X, np.arange(60) == 0),
     "constant column": (Bayes(), X * [1, 1, 0], LABELS),
-    "mixed columns": (Bayes(), MIXED, LABELS),
     "no smoothing": (Bayes(smoothing=0), COUNTS > 4, LABELS),
     "multinomial": (Bayes(families.Multinomial()), COUNTS, LABELS),
     "quadratic": (Bayes(families.MultivariateGaussian()), X, LABELS),

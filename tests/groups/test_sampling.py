@@ -142,13 +142,13 @@ def test_a_kernel_that_is_not_the_likelihoods_is_caught(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in CLASSIC.CASES if name != "VerbAgg"])
+@pytest.mark.parametrize("name", ["Dyestuff2", "sleepstudy", "cbpp", "Pastes", "Penicillin"])
 def test_nuts_converges_on_the_classic_models_to_the_right_moments(name):
-    """The benchmark `group_effects.py accuracy` has VerbAgg too, and stock NumPyro for all."""
+    """One of each kind. The benchmark `group_effects.py accuracy` holds nine to stock NumPyro."""
     posterior = CLASSIC.CASES[name].posterior()
     fit = posterior.sample()
     assert fit.converged and not divergences(fit)
-    if name in ("sleepstudy intercepts", "Dyestuff", "Dyestuff2"):
+    if name == "Dyestuff2":
         expected = posterior.exact(draws=5000).draws
     elif name in ("sleepstudy", "cbpp"):
         expected = CLASSIC.reference_draws(name)
