@@ -110,6 +110,12 @@ def test_ard_prunes_where_the_evidence_is_highest():
     assert_array_equal(found.posterior.laplace().mean["coef"] == 0, pruned)
 
 
+def test_with_no_column_ard_finds_only_sigma():
+    model = bl.RidgeRegression(prior=priors.ARD(), intercept="flat")
+    found = bl.empirical_bayes(model.condition("y ~ 1", {"y": WIDE_Y}))
+    assert found.precision.size == 0 and found.sigma == pytest.approx(WIDE_Y.std(ddof=1))
+
+
 def test_under_softmax_ard_finds_a_precision_for_each_column():
     """Against Laplace's evidence written by hand, for the likelihood's curvature at the answer."""
     rng = np.random.default_rng(0)

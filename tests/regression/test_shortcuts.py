@@ -38,6 +38,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::bayeslin.DiagnosticWarning")
 def small_blocks(monkeypatch):
     """So that the tall models' rows come in several blocks."""
     monkeypatch.setattr(loss, "MOST_ROWS", 1_000)
+    monkeypatch.setattr(loss, "BLOCKS_WORTH_THREADS", 2)
     monkeypatch.setattr(logit_kernel, "UNCUT_CELLS", 5_000)
     monkeypatch.setattr(logit_kernel, "BLOCK_CELLS", 4_096)
 

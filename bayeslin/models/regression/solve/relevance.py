@@ -9,6 +9,7 @@ Softmax has a coefficient for each class in a column. Only their differences mat
 one precision, and the column is pruned in every class or in none.
 """
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -62,7 +63,8 @@ def _search(solver: Any, fits_sigma: bool) -> tuple[Array, float]:
     vector, noise = density.level_guess(), density.at("sigma") if fits_sigma else []
     moving = np.setdiff1d(np.arange(density.size), noise)
     is_coef = density.site_of[moving] == "coef"
-    columns = np.flatnonzero(is_coef).reshape(-1, width).T  # each one's places, a class to a place
+    classes = math.prod(solver.prior.classes)
+    columns = np.flatnonzero(is_coef).reshape(classes, width).T  # each one's place in every class
     precision = np.where(is_coef, np.inf, 0.0)
     for _ in range(MOST_ROUNDS):
         hessian = objective.hessian(vector)[np.ix_(moving, moving)]
